@@ -1,0 +1,56 @@
+"""What every agent is to the runner: a command line in, one reply out. The runner owns the process."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Protocol
+
+import msgspec
+
+from onward.core.values import Reply, Role
+
+Permissions = Literal["safe", "full"]
+
+
+class Request(msgspec.Struct, frozen=True):
+    """One call. The prompt is a file on the process's stdin; stdout and stderr are files too."""
+
+    role: Role
+    workspace: Path  # the process's working directory
+    scratch: Path  # outside the workspace; the same folder, contents kept, when an interrupted call is made again
+    env: Mapping[str, str]  # what the process inherits, ONWARD_REPORT included
+    model: str | None = None
+    permissions: Permissions = "safe"
+    allow: tuple[str, ...] = ()  # the checks and the `allow` list: commands to permit where there is no sandbox
+    args: tuple[str, ...] = ()  # the user's `agent_args`
+    budget_usd: float | None = None
+
+
+class Launch(msgspec.Struct, frozen=True):
+    argv: tuple[str, ...]
+    env: Mapping[str, str] = {}  # laid over the request's
+
+
+class Reader(Protocol):
+    """Follows one call's stdout, in constant memory."""
+
+    action: str  # what the agent is doing now, in one line
+    closed: bool  # the closing event has come, so a process that lingers can be ended
+
+    def feed(self, line: bytes) -> None: ...
+
+    def reply(self, exit_code: int, stderr: str, now: float) -> Reply:
+        """`exit_code` is negative for a signal; `stderr` is at most its first and last 32 KB."""
+
+
+class Agent(Protocol):
+    name: str
+    streams: bool  # it prints as it works, so a long silence is a hang
+    reports_cost: bool
+    reports_tokens: bool
+
+    def prepare(self, request: Request) -> list[str]:
+        """Raise Refusal if calls like this cannot work; else say what a user should know first (who is billed)."""
+
+    def launch(self, request: Request) -> Launch: ...
+
+    def reader(self) -> Reader: ...

@@ -1,0 +1,5 @@
+"""The one error that users are meant to see."""
+
+
+class Refusal(Exception):
+    """Bad usage, input or set-up. The message names the cause, the place and the fix; the exit code is 2."""

@@ -1,0 +1,1 @@
+"""What lasts: git, the journal, the lock and the memory files."""
