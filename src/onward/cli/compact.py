@@ -1,0 +1,38 @@
+"""`onward compact`: a failing command's output in, the few lines that matter out."""
+
+import json
+import os
+from typing import BinaryIO
+
+import click
+
+from onward.errors import digest, find_secrets
+
+
+@click.command("compact")
+@click.argument("file", type=click.File("rb"), default="-")
+@click.option(
+    "--budget",
+    type=click.IntRange(min=1),
+    default=1200,
+    show_default=True,
+    metavar="N",
+    help="Most characters to keep.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON with text, fingerprint and headline.")
+def command(file: BinaryIO, budget: int, as_json: bool) -> None:
+    """Cut a log down to the lines that say what failed.
+
+    Reads FILE, or standard input. Secrets from the environment and common token shapes are redacted.
+
+    \b
+    Example:
+      pytest 2>&1 | onward compact --budget 600
+    """
+    if file.isatty():
+        raise click.UsageError("There is no log to read. Name a file, or pipe one in: pytest 2>&1 | onward compact")
+    result = digest(iter(lambda: file.read(1 << 20), b""), budget, find_secrets(os.environ))
+    if as_json:
+        click.echo(json.dumps(result._asdict()))
+    elif result.text:
+        click.echo(result.text)
