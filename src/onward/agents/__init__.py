@@ -1,0 +1,26 @@
+"""The agents that Onward can drive. Each adapter is imported only when it is asked for."""
+
+import importlib
+import shutil
+from collections.abc import Mapping
+
+from onward.agents.base import Agent
+
+PROGRAMS = ("claude", "codex", "gemini", "opencode")
+NAMES = (*PROGRAMS, "builtin")
+
+
+def agent_for(spec: str) -> Agent:
+    """The agent that `--agent SPEC` means: one of NAMES, or else a shell command."""
+    name = spec.strip()
+    if name in NAMES:
+        agent: Agent = getattr(importlib.import_module(f"{__name__}.{name}"), name.capitalize())()
+        return agent
+    from onward.agents.shell import Shell
+
+    return Shell(spec)
+
+
+def installed(env: Mapping[str, str]) -> list[str]:
+    """The agent programs on the PATH of `env`."""
+    return [name for name in PROGRAMS if shutil.which(name, path=env.get("PATH"))]
