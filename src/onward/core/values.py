@@ -5,6 +5,9 @@ from typing import Literal, Self
 import msgspec
 
 Flag = Literal["open", "done", "skipped"]
+Status = Literal["pending", "passed", "blocked", "waiting", "skipped"]
+Level = Literal["claimed", "checked", "proved"]
+Which = Literal["item", "written", "project"]  # the plan's check, the one an agent wrote, the whole suite
 Role = Literal["work", "check", "plan", "review"]
 Outcome = Literal[
     "finished", "cut_short", "crashed", "usage_limit", "passing_fault", "login_fault", "setup_fault", "interrupted"
@@ -16,6 +19,22 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def but(self, **changes: object) -> Self:
         return msgspec.structs.replace(self, **changes)
+
+
+class Work(Value, frozen=True):
+    """Files that have not landed: a git tree, and the commit that it was made on."""
+
+    base: str
+    tree: str
+    conflicts: tuple[str, ...] = ()  # files that hold conflict markers
+
+
+class Written(Value, frozen=True):
+    """A check that an agent wrote."""
+
+    command: str
+    files: tuple[str, ...] = ()  # frozen: the worker cannot pass by changing them
+    work: Work | None = None  # holds the files until the item lands
 
 
 class Item(Value, frozen=True):
@@ -32,6 +51,7 @@ class Item(Value, frozen=True):
     approve: bool = False
     optional: bool = False
     priority: float | None = None  # lower goes first
+    written: Written | None = None  # from checks.json
 
 
 class Usage(Value, frozen=True):
@@ -74,3 +94,90 @@ class Reading(Value, frozen=True):
     no_tests: bool = False  # there was no test to run, or no such test file or script
     broken: str | None = None  # why the check could not run its test at all
     failures: tuple[str, ...] = ()  # a stable name for each distinct failure
+
+
+class Failure(Value, frozen=True):
+    """Why work did not land, small enough for a prompt."""
+
+    what: str  # such as "the project check failed"
+    text: str = ""
+    headline: str = ""
+    fingerprint: str = ""
+    log: str | None = None  # the name of the full log
+
+    @property
+    def line(self) -> str:
+        return f"{self.what}: {self.headline}" if self.headline else self.what
+
+
+class Result(Value, frozen=True):
+    """One run of one check."""
+
+    command: str
+    seconds: float = 0
+    reading: Reading = Reading()
+    failure: Failure | None = None
+    timed_out: bool = False
+
+    @property
+    def green(self) -> bool:
+        return self.failure is None
+
+
+class Proof(Value, frozen=True):
+    """One check, before the work and after it."""
+
+    which: Which
+    before: Result | None
+    after: Result
+
+
+class Evidence(Value, frozen=True):
+    level: Level
+    tree: str  # what the checks ran on
+    proofs: tuple[Proof, ...] = ()
+    accepted_by: Literal["person", "reviewer"] | None = None
+
+
+class Report(Value, frozen=True):
+    """What an agent chose to say. None of it is evidence."""
+
+    summary: str = ""
+    notes: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()
+    question: str = ""
+    dispute: str = ""
+    accept: bool | None = None
+    reason: str = ""
+
+
+class Limits(Value, frozen=True, omit_defaults=False):
+    """Times are in seconds."""
+
+    max_attempts: int = 5
+    max_same_error: int = 3
+    max_blocked: int = 3
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    max_time: float | None = None
+    attempt_timeout: float = 3600
+    check_timeout: float = 1200
+    idle_timeout: float = 1500
+    max_wait: float = 21600
+
+
+class Policy(Value, frozen=True, omit_defaults=False):
+    """The settings of a run that decisions depend on."""
+
+    agents: tuple[str, ...] = ("agent",)  # the ladder, weakest first
+    reviewer: str | None = None
+    check: str | None = None
+    item_check: str | None = None
+    proof: Literal["auto", "strict", "given"] = "auto"
+    order: Literal["file", "priority"] = "file"
+    allow_red: bool = False
+    jobs: int = 1
+    once: bool = False
+    wait: bool = False
+    verify: bool = False  # sweep, and work on nothing
+    limits: Limits = Limits()

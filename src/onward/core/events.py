@@ -1,0 +1,212 @@
+"""Everything that can happen. These classes are the journal's format: fields are added, never changed."""
+
+from onward.core.steps import End, Record, Stop, Task
+from onward.core.values import Evidence, Failure, Item, Policy, Reply, Report, Result, Role, Usage, Value, Work, Written
+
+FORMAT = 1
+
+
+class _Event(Value, frozen=True, kw_only=True, tag_field="event", tag=True):
+    """The journal fills these in. An id is the id of the run or command that made the event, a dot, and a count."""
+
+    v: int = 0
+    id: str = ""
+    at: float = 0
+
+
+# The world changes.
+
+
+class RunStarted(_Event, frozen=True):
+    policy: Policy
+    follows: str = ""  # the id of the last event that this run knew of
+
+
+class PlanRead(_Event, frozen=True):
+    """How the committed plan differs from what the journal last said of it."""
+
+    changed: tuple[Item, ...] = ()
+    order: tuple[str, ...] | None = None  # every id, unless items were only changed or appended
+
+
+class BranchMoved(_Event, frozen=True):
+    """Someone else committed during the run."""
+
+    commit: str
+
+
+class Signalled(_Event, frozen=True):
+    signal: int
+
+
+class Ticked(_Event, frozen=True):
+    """A wait is over."""
+
+
+# A task begins, and ends with exactly one of the events after this one. `item` is None for the run's own tasks.
+
+
+class Began(_Event, frozen=True):
+    step: Task
+
+
+class Checked(_Event, frozen=True):
+    item: str | None
+    result: Result
+    rewrote: Work | None = None  # the check changed tracked files
+
+
+class Returned(_Event, frozen=True):
+    """An agent call ended, and its work is in git."""
+
+    item: str
+    role: Role
+    reply: Reply
+    seconds: float = 0
+    work: Work | None = None
+    changed: bool = False  # by this call
+    report: Report = Report()
+    written: Written | None = None
+    problem: Failure | None = None  # the call left something that cannot land
+    notices: tuple[str, ...] = ()  # what was put back or left out
+    log: str | None = None
+
+
+class Staged(_Event, frozen=True):
+    item: str
+    work: Work
+    changed: bool = True  # beyond the files of its written check
+    touched: tuple[str, ...] = ()  # protected files
+    waived: bool = False  # it changed a file that `may_edit` names
+
+
+class Swept(_Event, frozen=True):
+    item: str | None
+    green: dict[str, float] = {}  # seconds that each took
+    red: dict[str, Failure] = {}  # on the branch tip
+    broke: Failure | None = None  # red with the work, green without
+
+
+class Refused(_Event, frozen=True):
+    """A git hook failed, or rewrote the work."""
+
+    item: str
+    failure: Failure
+    rewrote: Work | None = None
+
+
+class Outdated(_Event, frozen=True):
+    """The branch moved while the work was in the gate."""
+
+    item: str
+
+
+class Passed(_Event, frozen=True):
+    """It is written into the item's commit before anywhere else, so it exists only if the commit does."""
+
+    item: str
+    evidence: Evidence
+    attempt: int = 0
+    summary: str = ""
+
+
+class Reopened(_Event, frozen=True):
+    item: str
+    failure: Failure
+    blocked: bool = False
+
+
+class Lost(_Event, frozen=True):
+    """The item's unlanded work is not in this repository, as in a clone."""
+
+    item: str
+
+
+class Cut(_Event, frozen=True):
+    """A signal, a crash or a fault cut the task off."""
+
+    item: str | None
+    usage: Usage = Usage()
+    ref: str | None = None  # where the half-written work is
+    fault: str = ""
+    obstructed: bool = False  # the fault is that a person's uncommitted changes are in the way
+
+
+# Steps that take no time are one event each.
+
+
+class Ended(_Event, frozen=True):
+    step: End
+    attempt: int = 0
+    ref: str | None = None
+
+
+class Recorded(_Event, frozen=True):
+    step: Record
+
+
+class Stopped(_Event, frozen=True):
+    step: Stop
+
+
+# A person acts.
+
+
+class Paused(_Event, frozen=True):
+    pass
+
+
+class Told(_Event, frozen=True):
+    text: str
+
+
+class Approved(_Event, frozen=True):
+    item: str
+
+
+class Answered(_Event, frozen=True):
+    item: str
+    text: str
+    question: str = ""
+
+
+class Retried(_Event, frozen=True):
+    item: str
+    text: str = ""
+
+
+class Skipped(_Event, frozen=True):
+    item: str
+
+
+class Reverted(_Event, frozen=True):
+    item: str
+    commits: tuple[str, ...] = ()
+
+
+Request = Approved | Answered | Retried | Skipped  # about one item, and only valid in some of its states
+Event = (
+    RunStarted
+    | PlanRead
+    | BranchMoved
+    | Signalled
+    | Ticked
+    | Began
+    | Checked
+    | Returned
+    | Staged
+    | Swept
+    | Refused
+    | Outdated
+    | Passed
+    | Reopened
+    | Lost
+    | Cut
+    | Ended
+    | Recorded
+    | Stopped
+    | Paused
+    | Told
+    | Request
+    | Reverted
+)
