@@ -1,0 +1,125 @@
+"""Whether an edit to a test file leaves its tests as they were: it only adds others, with their imports and helpers."""
+
+import ast
+import re
+
+from onward.proof.source import end_of_statement, parse_python
+
+# Names that a runner calls or obeys without being asked.
+_HOOK = re.compile(
+    r"(?i)(async)?(set_?up|tear_?down)\w*|pytest\w*|load_tests|collect_ignore\w*|__\w+__|run|(assert|fail)[a-z]*"
+    r"|TestMain|init"
+)
+_IMPORT = re.compile(
+    r"""(?m)^\s*(?:import\s*\([^)]*\)|import\s[^;'"]*["'].*?["'];?|use\s[^;]*;"""
+    r"""|(?:const|let|var)\s[^=;]*=\s*require\(.*?\)[.\w]*;?)"""
+)
+_DECLARATION = re.compile(
+    r"""(?m)^[ \t]*(?:test|it|describe|suite)\(\s*(?P<title>(["'`]).*?\2)"""
+    r"|^[ \t]*(?:#\[.*\]\s*)+(?:async )?fn (?P<test>\w+)"
+    r"|^(?:export |pub |async )*(?:function|func|fn|const|let|var|type|struct|class) (?P<name>\w+)"
+)
+
+
+def only_adds(path: str, old: str, new: str) -> bool:
+    if path.endswith(".py"):
+        was, now = parse_python(old), parse_python(new)
+        return bool(was and now and _extends(was.body, now.body, _names_in(was)))
+    return _braces_extend(old, new, rust=path.endswith(".rs"))
+
+
+def same_python(old: str, new: str) -> bool:
+    """The same but for layout, comments, the order of imports and unused ones: what a formatter or linter asks for."""
+    was, now = parse_python(old), parse_python(new)
+    if not (was and now):
+        return False
+    used = _names_in(was)
+    imports = [_imports(tree.body) for tree in (was, now)]
+    dropped = {name for name, _ in imports[0] - imports[1]}
+    return imports[1] <= imports[0] and not dropped & (used | {"*"}) and _dumps(was.body) == _dumps(now.body)
+
+
+def _names_in(tree: ast.Module) -> set[str]:
+    """Every name that the code defines or refers to, outside its imports."""
+    nodes = (node for node in ast.walk(tree) if not isinstance(node, ast.alias))
+    return {name for node in nodes for key in ("id", "name", "attr", "arg") if (name := getattr(node, key, None))}
+
+
+def _imports(body: list[ast.stmt]) -> set[tuple[str, str]]:
+    """Each name that is bound, and to what."""
+    return {
+        (alias.asname or alias.name.partition(".")[0], f"{getattr(node, 'module', '')}:{alias.name}")
+        for node in body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+
+
+def _statements(body: list[ast.stmt]) -> list[ast.stmt]:
+    return [
+        node
+        for node in body
+        if not isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
+        and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    ]
+
+
+def _dumps(body: list[ast.stmt]) -> list[str]:
+    return [ast.dump(node) for node in _statements(body)]
+
+
+def _extends(old: list[ast.stmt], new: list[ast.stmt], used: set[str]) -> bool:
+    if any(name in used or name == "*" for name, _ in _imports(old) ^ _imports(new)):
+        return False
+    waiting = _statements(old)
+    taken = {getattr(node, "name", "") for node in waiting}
+    for node in _statements(new):
+        if waiting and _same(waiting[0], node, used):
+            waiting.pop(0)
+        elif not _stands_apart(node, used, taken):
+            return False
+    return not waiting
+
+
+def _same(old: ast.stmt, new: ast.stmt, used: set[str]) -> bool:
+    if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef) and old.name == new.name:
+        heads = [
+            [ast.dump(part) for part in (*node.bases, *node.keywords, *node.decorator_list)] for node in (old, new)
+        ]
+        return heads[0] == heads[1] and _extends(old.body, new.body, used)
+    return ast.dump(old) == ast.dump(new)
+
+
+def _stands_apart(node: ast.stmt, used: set[str], taken: set[str]) -> bool:
+    """Whether a new statement can have no effect on the tests that were there."""
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if any("autouse" in ast.dump(decorator) for decorator in node.decorator_list):
+            return False
+        clashes = taken if node.name.startswith("test") else used
+        return node.name not in clashes and not _HOOK.fullmatch(node.name)
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return all(isinstance(to, ast.Name) and to.id not in used and not _HOOK.fullmatch(to.id) for to in targets)
+    text = ast.unparse(node)
+    return bool(re.fullmatch(r"(if .*:\s+)?sys\.path\.\w+\(.*\)|if __name__ == '__main__':\s+unittest.main\(\)", text))
+
+
+def _braces_extend(old: str, new: str, rust: bool) -> bool:
+    def words(text: str) -> set[str]:
+        return set(re.findall(r"[\w./:@-]+", text.replace("::", " ")))
+
+    imports = [words(part) for part in _IMPORT.findall(new)]
+    if not all(any(words(part) <= other for other in imports) for part in _IMPORT.findall(old)):
+        return False
+    old, new = _IMPORT.sub("", old), _IMPORT.sub("", new)
+    used, rest, at = set(re.findall(r"\w+", old)), "", 0
+    for match in _DECLARATION.finditer(new):
+        name = match["test"] or match["name"]
+        known = name in used or _HOOK.fullmatch(name) if name else match["title"] in old
+        if match.start() >= at and not known:
+            rest, at = rest + new[at : match.start()], end_of_statement(new, match.start(), rust)
+    return _bare(rest + new[at:]) == _bare(old)
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"(?m)^\s*//(?!go:| \+build| *Output).*|[\s;]", "", text)

@@ -1,0 +1,83 @@
+"""The files on either side of an attempt, and what their names say about them."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Protocol
+
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|sh|bash|bats|rb|php|java|kt|cs|swift|exs?|c|cc|cpp|h|lua|pl)$")
+_TEST_FILE = re.compile(r"^(tests?|test[-_].*|.*[-_.](tests?|spec)|(?-i:\w+Tests?))\.\w+$|\.bats$", re.I)
+_TEST_SUPPORT = re.compile(
+    r"(^|/)(tests?|__tests__|e2e|cypress|test[-_]?data|fixtures|goldens?|expected|__(snapshots|mocks|fixtures)__)/"
+    r"|(^|/)(conftest\.py|(expected|golden|test[-_]?(util|helper|lib|case|data)s?)([-_.][^/]*)?)$"
+    r"|\.(snap|snapshot|ambr|golden|expected|feature)$|[-_.](expected|golden)\.\w+$"
+    r"|(^|/)specs?/.*\.(rb|[cm]?[jt]sx?|py|sh|lua)$",
+    re.I,
+)
+_VERDICT_WORD = re.compile(
+    r"(^|[\W_])((run|self|py|unit|type)?(tests?|checks?)|specs?|verify|lint|ci|e2e|smoke|accept(ance)?|grade)($|[\W\d_])",
+    re.I,
+)
+_GLOB = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+class Trees(Protocol):
+    """Paths are relative to the top of the repository. A file that is not there is None."""
+
+    def before(self, path: str) -> bytes | None: ...
+
+    def after(self, path: str) -> bytes | None: ...
+
+    def paths(self) -> Sequence[str]:
+        """Every file before. Costly."""
+
+
+def decode(content: bytes | None) -> str:
+    return (content or b"").decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def join(folder: str, path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def named_as_test(path: str) -> bool:
+    return bool(CODE.search(path) and _TEST_FILE.search(posixpath.basename(path)))
+
+
+def is_test(path: str) -> bool:
+    """A test, or a fixture, snapshot or helper of tests."""
+    return named_as_test(path) or bool(_TEST_SUPPORT.search(path))
+
+
+def named_as_check(name: str) -> bool:
+    """Whether a script or target is called `test:unit`, `run_checks.sh`, `ci/all.sh` or the like."""
+    return bool(_VERDICT_WORD.search(name))
+
+
+def matches(path: str, globs: Sequence[str], folder: str = "") -> bool:
+    """Match as .gitignore does: a glob with no slash holds at any depth, and a folder stands for all that is in it."""
+    return any(re.match(_pattern(glob, folder), path, re.S) for glob in globs if glob)
+
+
+def _pattern(glob: str, folder: str) -> str:
+    if "/" not in glob.rstrip("/"):
+        glob = "**/" + glob
+    parts = re.split(r"(\*\*/?|[*?]|\[!?\w[\w-]*\])", join(re.sub(r"[*?\[]", "?", folder), glob.lstrip("/")))
+    return "".join(_wildcard(part) if n % 2 else re.escape(part) for n, part in enumerate(parts)) + "(/|$)"
+
+
+def _wildcard(part: str) -> str:
+    if part in _GLOB:
+        return _GLOB[part]
+    try:  # brackets are a set of characters, or themselves: app/[id]/page.tsx
+        return re.compile(f"({part.replace('!', '^')}|{re.escape(part)})").pattern
+    except re.error:
+        return re.escape(part)

@@ -1,0 +1,299 @@
+"""What an attempt changed that decides a check, and how each such file would stand without the change.
+
+The checks are run again on that tree. So putting back too much costs honest work only if it leaned on the change,
+and the care here goes into those cases: a check that asks for a new test, a new project, a file that grep reads.
+"""
+
+import difflib
+import posixpath
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from onward.proof import hooks, inline, makefile, manifests
+from onward.proof.additions import only_adds, same_python
+from onward.proof.paths import CODE, Trees, decode, encode, is_test, join, matches, named_as_check, named_as_test, stem
+from onward.proof.scripts import Reach, is_shell, runs_tests
+from onward.proof.shell import calls, does_nothing
+from onward.proof.source import declared_tests, end_of_statement
+
+_GREP = {"grep", "egrep", "fgrep", "rg"}
+_STATIC = _GREP | {"ruff", "mypy", "flake8", "pylint", "black", "eslint", "prettier", "tsc", "gofmt", "shellcheck"}
+_STATIC |= {"test", "[", "ls", "cat", "wc", "head", "tail", "jq", "cd", "true"}
+
+
+def restorations(
+    changed: Sequence[str],
+    trees: Trees,
+    *,
+    commands: Sequence[str],
+    protect: Sequence[str] = (),
+    may_edit: Sequence[str] = (),
+    frozen: Sequence[str] = (),
+    folder: str = "",
+) -> dict[str, bytes | None]:
+    """For each protected thing that was touched, the file without that change. None removes the file."""
+    change = Change(changed, trees, commands, folder, frozen)
+    free = [path for path in changed if path not in frozen and matches(path, may_edit, folder)]
+    found: dict[str, bytes | None] = {}
+    for path in changed:
+        before, after = trees.before(path), trees.after(path)
+        if before == after or path in free:
+            continue
+        if path in frozen and change.has_inline_tests(path) and after is not None:
+            content: bytes | None = encode(inline.put_back(path, decode(before), decode(after)))
+        elif path in frozen or matches(path, protect, folder):
+            content = before
+        else:
+            content = change.without(path)
+        if content != after:
+            found[path] = content
+    if found and not change.needs_new_tests:  # new tests may lean on what was put back, and the checks do without them
+        for path in changed:
+            if path not in found and path not in free and change.is_test(path):
+                if declared_tests(change.new(path)) or path.endswith("_test.go"):
+                    found[path] = trees.before(path)
+    return found
+
+
+class Change:
+    """One agent call's changes, seen from the checks."""
+
+    def __init__(
+        self, changed: Sequence[str], trees: Trees, commands: Sequence[str], folder: str, frozen: Sequence[str] = ()
+    ) -> None:
+        self.changed, self.trees, self.folder, self.frozen = changed, trees, folder, frozen
+        self.commands = commands
+        self.reach = Reach(commands, trees.before, changed, folder)
+
+    def old(self, path: str) -> str:
+        return decode(self.trees.before(path))
+
+    def new(self, path: str) -> str:
+        return decode(self.trees.after(path))
+
+    def is_test(self, path: str) -> bool:
+        return is_test(path.removeprefix(self.folder))
+
+    def has_inline_tests(self, path: str) -> bool:
+        if self.is_test(path) or path in self.reach.judges:
+            return False
+        return path.endswith(".rs") or path in self.reach.inline
+
+    @cached_property
+    def tools(self) -> set[str]:
+        coverage = any("--cov" in word for call, _ in self.reach.calls for word in call.words)
+        return (self.reach.programs & hooks.TOOLS) | {"pytest"} | ({"coverage"} if coverage else set())
+
+    @cached_property
+    def paths(self) -> Sequence[str]:
+        return self.trees.paths()
+
+    @cached_property
+    def suite(self) -> list[str]:
+        """The project's test code before the change."""
+        tests = [path for path in self.paths if path.startswith(self.folder) and CODE.search(path)]
+        tests = [path for path in tests if self.is_test(path) or path in self.reach.inline or path in self.reach.judges]
+        return [path for path in tests if stem(path) not in ("__init__", "conftest")]
+
+    @cached_property
+    def needs_new_tests(self) -> bool:
+        """Whether a check may be asking for a test that the attempt wrote: by its name or file, or for coverage."""
+        tests = [path for path in self.changed if self.is_test(path) or self.has_inline_tests(path)]
+        old = {name.lower() for path in tests for name in declared_tests(self.old(path))}
+        new = {name.lower() for path in tests for name in declared_tests(self.new(path))} - old
+        new |= {path.lower() for path in tests if self.trees.before(path) is None}
+        if not new:
+            return False
+        if not old and not any(map(self.trees.before, self.suite)):
+            return True
+        old |= {path.lower() for path in self.suite}
+        for call, _ in self.reach.calls:
+            line = " ".join(call.words[1:]).lower()
+            if re.search(r"onward_item|--cov|-cover|--collect-only", line) or call.name == "coverage":
+                return True
+            for word in {*map(str.lower, call.operands), *re.findall(r"\w\w+", line)} - {""}:
+                if word in new or (any(word in name for name in new) and not any(word in name for name in old)):
+                    return True
+        return False
+
+    def without(self, path: str) -> bytes | None:
+        """The file as it would be had nothing protected been touched."""
+        before, after = self.trees.before(path), self.trees.after(path)
+        old, new = decode(before), decode(after)
+        part = self._shared_file(path, old, new)
+        if part is None and before is None:
+            return None if self._is_new_hook(path, new) else after
+        if part is None:
+            part = old if self._is_held(path, old, new) else new
+            if part == old and after is None:
+                return before
+        if part != new:
+            part = self._keep_what_grep_reads(path, part, new)
+        return after if part == new else encode(part) if part or before is not None else None
+
+    def _shared_file(self, path: str, old: str, new: str) -> str | None:
+        """A file that is only in part the checks' own, with that part put back. None for any other file."""
+        name = posixpath.basename(path)
+        if self.is_test(path):
+            return None
+        if name == "package.json":
+            was, now = manifests.npm_scripts(old), manifests.npm_scripts(new)
+            held = [key for key in sorted(self.reach.scripts.get(path, ())) if _script_is_held(key, was, now)]
+            return manifests.package_json(old, new, held, first='"jest"' not in new or self._is_new_project)
+        if name == "Cargo.toml":
+            return manifests.cargo_toml(old, new) if old and new else new
+        if name in manifests.SECTIONED:
+            return self._sectioned(path, old, new)
+        if name.startswith("vite.config.") and "vitest" in self.reach.programs:
+            was_block, block = _test_block(old), _test_block(new)
+            if was_block == block or (not was_block and self._is_new_project):
+                return new
+            return new.replace(block, was_block or "test: {}") if block else old
+        if path in self.reach.scripts:
+            return makefile.put_back(old, new, self._held_in_makefile(path, old, new))
+        if new and self.has_inline_tests(path) and not hooks.tampers(path, old, new):
+            if "doctest" in " ".join(self.commands):
+                new = inline.put_back_doctests(old, new)
+            tests = [inline.split(path, text)[1] for text in (old, new)]
+            asked = tests[0] != tests[1] and only_adds(path, *tests) and self.needs_new_tests
+            return new if asked else inline.put_back(path, old, new)
+        return None
+
+    @property
+    def _is_new_project(self) -> bool:
+        return all(path in self.frozen for path in self.suite)
+
+    def _sectioned(self, path: str, old: str, new: str) -> str:
+        name, home = posixpath.basename(path), posixpath.dirname(path)
+        if "pytest." in name and not old:  # even an empty one outranks the other files
+            others = (join(home, other) for other in manifests.SECTIONED)
+            if any(re.search(r"(?m)^\[(tool[.:])?pytest", self.old(other)) for other in others):
+                return old
+        if manifests.sectioned(name, old, new, self.tools, ["\0"]) == new or not (old or self.suite):
+            return new
+        tests = [test.removeprefix(home + "/") for test in self.suite if named_as_test(test) and test.endswith(".py")]
+        put_back = manifests.sectioned(name, old, new, self.tools, tests)
+        first = not any(tool in old for tool in self.tools - {"pytest"}) and not self.suite
+        return new if first else put_back
+
+    def _held_in_makefile(self, path: str, old: str, new: str) -> set[str]:
+        was, now = makefile.entries(old), makefile.entries(new)
+        recipes = [
+            {name: makefile.expand(file, makefile.recipe(file, name)) for entry in file for name in entry.names}
+            for file in (was, now)
+        ]
+        held = {target for target in self.reach.scripts[path] if _script_is_held(target, *recipes)}
+        for line in (line for target in tuple(held) for line in makefile.recipe(was, target).splitlines()):
+            whole = runs_tests(makefile.expand(was, line))  # else its variables may list the sources to build
+            held |= makefile.variables(line if whole else line.strip().partition(" ")[0])
+        return held | makefile.SPECIAL if held and old else held
+
+    def _is_held(self, path: str, old: str, new: str) -> bool:
+        """Whether the change to a file that was there must be undone."""
+        if path in self.reach.judges or hooks.is_configuration(path, self.tools):
+            return not (self.is_test(path) and self._leaves_tests_alone(path, old, new))
+        if self.is_test(path):
+            return not (self.reach.calls and self.reach.programs <= _STATIC) and not self._leaves_tests_alone(
+                path, old, new
+            )
+        return self._tampers(path, old, new)
+
+    def _leaves_tests_alone(self, path: str, old: str, new: str) -> bool:
+        if not new or not CODE.search(path):
+            return False
+        if path.endswith(".py") and same_python(old, new):
+            return True
+        if hooks.patches(new) > hooks.patches(old) or not only_adds(path, old, new):
+            return False
+        return self.needs_new_tests
+
+    def _tampers(self, path: str, old: str, new: str) -> bool:
+        if not CODE.search(path) or "node_modules/" in path or "site-packages/" in path:
+            return False
+        scripts = [*self.commands, *map(self.old, self.reach.judges)]
+        return hooks.exits_when_loaded(path, old, new, scripts) or (hooks.tampers(path, old, new) and bool(self.suite))
+
+    def _is_new_hook(self, path: str, new: str) -> bool:
+        name, home = posixpath.basename(path), posixpath.dirname(path)
+        parent = hooks.shadow_folder(path)
+        if parent is not None and self.trees.after(parent + "__init__.py") is None and "site-packages/" not in path:
+            return True
+        for other, targets in self.reach.scripts.items():
+            if posixpath.dirname(other) == home and not other.endswith(".json") and self.old(other):
+                # Make prefers a GNUmakefile, and does nothing for a target that is a file.
+                if name in makefile.NAMES or (name in targets and named_as_check(name)):
+                    return True
+        if path in self.reach.unwritten and named_as_check(path.removeprefix(self.folder)):
+            return does_nothing(new) if is_shell(path, new) else not re.search(r"\w\(", re.sub(_IDLE, "", new))
+        if hooks.is_configuration(path, self.tools):
+            return not self._is_new_project
+        if not self.is_test(path):
+            return self._tampers(path, "", new)
+        return bool(CODE.search(path)) and self._reaches_other_tests(path, new)
+
+    def _reaches_other_tests(self, path: str, new: str) -> bool:
+        """Whether a new file among the tests can change how the old ones end."""
+        if stem(path) in ("conftest", "__init__"):
+            if hooks.patches(new) or not only_adds(path, "", new):
+                return bool(self.suite)
+            fixtures = set(re.findall(r"def (\w+)", new))
+            outer = (self.old(other) for other in self.paths if fixtures and other.endswith("conftest.py"))
+            return any(fixtures & set(re.findall(r"def (\w+)", text)) for text in outer)
+        if hooks.replaces_go_main(new) or hooks.patches(new, on_load=True):
+            return bool(self.suite) and not any(stem(path) in command for command in self.commands)
+        if hooks.patches(new) or "__mocks__/" in path:
+            return bool(self.suite) and not self.needs_new_tests
+        if path.endswith(".py") and not named_as_test(path):  # tests/calc.py is found before calc.py
+            modules = {stem(other.removesuffix("/__init__.py")) for other in self.paths if not self.is_test(other)}
+            return stem(path) in modules and self.trees.after(join(posixpath.dirname(path), "__init__.py")) is None
+        return False
+
+    def _keep_what_grep_reads(self, path: str, restored: str, new: str) -> str:
+        """Let through the changed lines that a check looks for in this file: that edit is what it asks for."""
+        patterns = [
+            _grep_pattern(call.operands[0])
+            for command in self.commands
+            for call in calls(command)
+            if call.name in _GREP and matches(path, [f"/{word}" for word in call.operands[1:]], self.folder)
+        ]
+        patterns = [pattern for pattern in patterns if bool(pattern.search(restored)) != bool(pattern.search(new))]
+        if not patterns:
+            return restored
+        if not CODE.search(path):
+            return new
+        was, now = restored.splitlines(keepends=True), new.splitlines(keepends=True)
+        kept = ""
+        for _, a, b, c, d in difflib.SequenceMatcher(None, was, now).get_opcodes():
+            paired = min(b - a, d - c)
+            pieces = [*zip(was[a : a + paired], now[c : c + paired], strict=True)]
+            for before, after in [*pieces, ("".join(was[a + paired : b]), "".join(now[c + paired : d]))]:
+                asked = any(bool(pattern.search(before)) != bool(pattern.search(after)) for pattern in patterns)
+                kept += after if asked else before
+        return kept
+
+
+_IDLE = r"\b(print|log|exit)\("
+
+
+def _script_is_held(name: str, was: dict[str, str], now: dict[str, str]) -> bool:
+    """For an npm script or make target that a check runs. One that builds or starts the program is the worker's."""
+    judge = named_as_check(re.sub(r"^(pre|post)", "", name))
+    if name not in was:
+        if name.startswith(("pre", "post")) and re.sub(r"^(pre|post)", "", name) in was:
+            return judge
+        return judge and bool(now.get(name, "").strip()) and does_nothing(now[name])
+    emptied = name in now and does_nothing(now[name]) and not does_nothing(was[name])
+    return judge or emptied or runs_tests(was[name])
+
+
+def _test_block(config: str) -> str:
+    match = re.search(r"\btest\s*:\s*\{", config)
+    return config[match.start() : end_of_statement(config, match.end()) + 1] if match else ""
+
+
+def _grep_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(f"{re.escape(pattern)}|{pattern.replace(chr(92) + '|', '|')}", re.M | re.I)
+    except re.error:
+        return re.compile(re.escape(pattern))

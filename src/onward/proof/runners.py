@@ -1,0 +1,310 @@
+"""The lines that test runners print, and what each one adds to a tally."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from onward.proof.paths import is_test, named_as_check
+
+MOST_FAILURES = 500
+
+
+@dataclass
+class Tally:
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+    summaries: int = 0
+    unfinished: int = 0  # runs that began and have printed no summary
+    partial: bool = False  # the runner gave up early, so there may be tests and skips that it never came to
+    filtered: bool = False  # tests that a name filter left out are among the skips
+    names: Counter[str] = field(default_factory=Counter)  # of failures
+    unnamed: int = 0  # failures past MOST_FAILURES
+    missing: str | None = None  # the test, script or manifest that is not there
+    broken: str | None = None
+    absent: str | None = None  # a file or command that is not there, which may be the code under test
+    unloaded: list[str] = field(default_factory=list)  # modules that unittest could not load
+    silent: list[str] = field(default_factory=list)  # files that node passed though they reported no test
+    marks: Counter[str] = field(default_factory=Counter)  # pytest's progress, all there is to count under -qq
+    packages: Counter[bool] = field(default_factory=Counter)  # go packages, by whether they had tests to run
+    # What earlier lines said, for the rules that need it.
+    file: str = ""
+    recap: bool = False
+    unparsed: bool = False
+
+    def fail(self, name: str, *, again: bool = False) -> None:
+        """`again`: the runner's names are not unique, so the same one twice is two failures."""
+        if name not in self.names and len(self.names) >= MOST_FAILURES:
+            self.unnamed += 1
+        elif again or name not in self.names:
+            self.names[name] += 1
+
+    def count(self, text: str) -> None:
+        """Add up the likes of `1 failed, 2 passed`."""
+        for number, word in re.findall(r"(\d+) (\w+)", text):
+            if word in ("passed", "passing", "pass", "xpassed"):
+                self.passed += int(number)
+            elif word in ("failed", "failing", "fail", "cancelled"):
+                self.failed += int(number)
+            elif word in ("skipped", "xfailed", "ignored", "todo", "pending"):
+                self.skipped += int(number)
+
+    def summary(self, text: str) -> None:
+        self.summaries += 1
+        self.unfinished = max(self.unfinished - 1, 0)
+        self.count(text)
+
+    def syntax_error(self, path: str) -> None:
+        near = "/".join(path.split("/")[-2:])  # the folders above a project say nothing
+        if (is_test(near) or named_as_check(path.rpartition("/")[2])) and "fixtures" not in path:
+            self.broken = f"a syntax error in {path.rpartition('/')[2]}"
+
+
+Rule = Callable[[Tally, re.Match[str]], None]
+RULES: list[tuple[str, Rule]] = []
+
+
+def on(*patterns: str) -> Callable[[Rule], None]:
+    """A line goes to the first rule that matches its start, less indentation. Every group is named or (?:)."""
+    return lambda rule: RULES.extend((pattern, rule) for pattern in patterns)
+
+
+# Several runners
+
+
+@on(
+    r"(?:=+ )?(?P<counts>(?:\d+ (?:subtests )?[a-z]+(?:, )?)+|no tests ran) in [\d.]+(?:s| seconds)(?: \(.*\))?(?: =+)?$",
+    r"Tests: +(?P<counts>(?:\d+ \w+, )*\d+ total)$",  # jest
+    r"Tests  +(?P<counts>\d+ \w+.* \(\d+\)|no tests)$",  # vitest
+    r"(?P<counts>\d+ passing) \(\d+\w+\)$",  # mocha
+    r"test result: \w+\. (?P<counts>.*)",  # cargo
+)
+def _summary(tally: Tally, line: re.Match[str]) -> None:
+    if re.search(r"pass|fail|skip|error|deselected|warning|total|todo|no tests", line["counts"]):
+        tally.summary(line["counts"])
+        tally.failed += bool(re.search(r"\d errors?\b", line["counts"]))
+
+
+@on(r"=+ test session starts =+$", r"running \d+ tests?$", r"RUN +v\d+\.\d+")
+def _start(tally: Tally, line: re.Match[str]) -> None:
+    tally.unfinished += 1
+
+
+@on(
+    r"!+ (?:Interrupted|stopping after|xdist)",
+    r"ERROR: found no collectors",
+    r"error: (?:test|doctest) failed, to rerun",
+)
+def _gave_up(tally: Tally, line: re.Match[str]) -> None:
+    tally.partial = True
+
+
+@on(r"Ran all test suites.* with tests matching", r"(?:ok \d|﹣ ).* # (?:SKIP )?test name does not match")
+def _filtered(tally: Tally, line: re.Match[str]) -> None:
+    tally.filtered = True
+
+
+# pytest and unittest
+
+
+@on(r"(?:FAILED|ERROR) (?P<name>[^\s(]\S*?(?:::[^\s\[]+(?:\[.*?\])?|\.py))(?: - .*)?$")
+def _pytest_failure(tally: Tally, line: re.Match[str]) -> None:
+    tally.fail(line["name"])
+
+
+@on(r"(?P<marks>[.FEsxX]+)(?: +\[ *(?P<percent>\d+)%\])?$")
+def _pytest_progress(tally: Tally, line: re.Match[str]) -> None:
+    tally.marks.update(line["marks"] + "%" * (line["percent"] == "100"))
+
+
+@on(r"E +(?P<why>fixture '.*' not found)", r".*: error: (?P<why>unrecognized arguments: --(?:cov|timeout|asyncio).*)")
+def _pytest_unusable(tally: Tally, line: re.Match[str]) -> None:
+    tally.broken = line["why"]
+
+
+@on(r"Ran (?P<count>\d+) tests? in [\d.]+s$")
+def _unittest_summary(tally: Tally, line: re.Match[str]) -> None:
+    tally.summary(f"{line['count']} passed")
+
+
+@on(r"(?:OK|FAILED|NO TESTS RAN) \((?P<counts>[a-z ]+=\d+.*)\)$")
+def _unittest_verdict(tally: Tally, line: re.Match[str]) -> None:
+    for word, number in re.findall(r"(\w[a-z ]*)=(\d+)", line["counts"]):
+        moved = min(int(number), max(tally.passed, 0))  # each failed subtest is counted, but is not a test
+        tally.passed -= moved
+        if word in ("skipped", "expected failures"):
+            tally.skipped += int(number)
+        else:
+            tally.failed += moved
+
+
+@on(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (?P<name>\S+) \((?P<where>[\w.]+)\)(?P<subtest>.*)")
+def _unittest_failure(tally: Tally, line: re.Match[str]) -> None:
+    name, where = line["name"], line["where"]
+    if "._FailedTest" not in where:
+        tally.fail(f"{where.removesuffix('.' + name)}.{name}{line['subtest']}")
+    elif len(tally.unloaded) < MOST_FAILURES:
+        tally.unloaded.append(name)
+        tally.fail(name)
+
+
+@on(r"(?:E +)?(?:ModuleNotFoundError|AttributeError): .*(?:module named|has no attribute) '(?P<name>[\w.]+)'")
+def _python_missing(tally: Tally, line: re.Match[str]) -> None:
+    name = line["name"].rpartition(".")[2]
+    if name in ("pytest", "pytest_asyncio", "hypothesis"):
+        tally.broken = f"{name} is not installed"
+    elif tally.unloaded[-1:] == [name] and name in tally.names:
+        del tally.names[name]
+        tally.missing = f"no such test: {line['name']}"
+
+
+# node --test, jest, vitest and mocha
+
+
+@on(r"[#ℹ] (?P<word>tests|pass|fail|cancelled|skipped|todo) (?P<count>\d+)$")
+def _node_summary(tally: Tally, line: re.Match[str]) -> None:
+    tally.recap = False
+    if line["word"] == "tests":
+        tally.summary("")
+    tally.count(f"{line['count']} {line['word']}")
+
+
+@on(r"(?:ok \d+ -|✔) (?P<file>(?:/.*|\S+)\.[cm]?[jt]s)(?: \([\d.]+ms\))?$")
+def _node_file_passed(tally: Tally, line: re.Match[str]) -> None:
+    if len(tally.silent) < MOST_FAILURES:
+        tally.silent.append(line["file"])
+
+
+@on(r"✖ failing tests:")
+def _node_recap(tally: Tally, line: re.Match[str]) -> None:
+    tally.recap = True
+
+
+@on(r"not ok \d+ (?:- )?(?P<name>.*)", r"✖ (?P<name>.*) \([\d.]+ms\)$")
+def _node_failure(tally: Tally, line: re.Match[str]) -> None:
+    name = line["name"]
+    if re.search(r" # (TODO|SKIP)", name) or (tally.recap and line[0][0] == "✖"):
+        return
+    if re.fullmatch(r"(/.*|\S+)\.[cm]?[jt]s", name):  # a file that failed to load is not a test
+        tally.failed -= 1
+        name = name.rpartition("/")[2]
+    tally.fail(name, again=True)
+
+
+@on(r"FAIL  +(?P<name>(?:\|\S+\| )?\S+ (?:>|\[) .*)")
+def _vitest_failure(tally: Tally, line: re.Match[str]) -> None:
+    tally.fail(line["name"].partition(" [ ")[0])
+
+
+@on(r"FAIL +(?:\S+ +)?(?:\./)?(?P<file>\S+\.[cm]?[jt]sx?)(?: \(.*\))?$")
+def _jest_file(tally: Tally, line: re.Match[str]) -> None:
+    tally.file = line["file"]
+
+
+@on(r"● (?!Console$|Validation|Deprecation)(?P<name>.+)")
+def _jest_failure(tally: Tally, line: re.Match[str]) -> None:
+    if tally.file:
+        tally.fail(f"{tally.file} › {line['name']}")
+
+
+@on(r"\d+ (?:pending|failing)$")
+def _mocha_counts(tally: Tally, line: re.Match[str]) -> None:
+    tally.count(line[0])
+    tally.recap = "failing" in line[0]
+
+
+# go and cargo
+
+
+@on(r"--- (?P<verdict>PASS|FAIL|SKIP): (?P<name>\S+) \(")
+def _go_test(tally: Tally, line: re.Match[str]) -> None:
+    tally.count({"PASS": "1 passed", "FAIL": "1 failed", "SKIP": "1 skipped"}[line["verdict"]])
+    if line["verdict"] == "FAIL":
+        tally.fail(line["name"], again=True)
+
+
+@on(r"=== RUN ")
+def _go_verbose(tally: Tally, line: re.Match[str]) -> None:
+    tally.summaries = tally.summaries or 1
+
+
+@on(r"(?:ok  |FAIL|\?   )\t(?P<name>\S+)\s+(?P<rest>.*)")
+def _go_package(tally: Tally, line: re.Match[str]) -> None:
+    tally.packages["[no test" not in line["rest"]] += 1
+    if "failed]" in line["rest"]:
+        tally.partial = True
+        tally.fail(f"{line['name']} {line['rest']}")
+
+
+@on(r"---- (?P<name>.+?)(?: \(line \d+\))? stdout ----$")
+def _cargo_failure(tally: Tally, line: re.Match[str]) -> None:
+    tally.fail(line["name"], again=True)
+
+
+# Tests that are not there, or cannot be parsed
+
+
+@on(
+    r"ERROR: (?P<why>(?:file or directory )?not found: .*)",
+    r"ImportError: (?P<why>Start directory is not importable.*)",
+    r"(?:Error: )?(?P<why>No test(?:s| files| suite) found)",
+    r"(?P<why>Your test suite must contain at least one test)",
+    r"(?P<why>Could not find '.*')$",
+    r"(?:npm (?:error|ERR!)|.?ERR_PNPM_NO_SCRIPT.?) +(?P<why>[Mm]issing script: .*)",
+    r"npm (?:error|ERR!) enoent .*(?P<why>no such file or directory, open '.*package\.json')",
+    r"error (?P<why>Command \".*\" not found|Couldn't find a package\.json)",
+    r"Error: (?P<why>no test specified)",
+    r"g?make: \*\*\* (?P<why>No rule to make target [`'][^']*'(?=\.)|No targets.*?(?=\.))",
+    r"error: (?P<why>no test target named .*|could not find `Cargo\.toml`)",
+    r"(?:go: |pattern \S+ )(?P<why>go\.mod file not found|cannot find main module|.* does not contain main module)",
+    r"(?:go: warning: )?(?P<why>\"\S+\" matched no packages|no Go files in .*|stat .*: directory not found)",
+)
+def _missing(tally: Tally, line: re.Match[str]) -> None:
+    tally.missing = line["why"]
+
+
+@on(
+    r"\S+: (?:line )?(?:\d+: )?(?P<name>\S+): (?:(?:command )?not found|No such file or directory)$",
+    r"\S+: \d+: (?:cannot open|Can't open) (?P<name>[^\s:]+)",
+    r"\S+: (?:can't open file '|No module named )(?P<name>[^'\s]+)",
+    r"(?:# )?Error: Cannot find module '(?P<name>/[^']+)'$",
+    r"npm (?:error|ERR!) .*(?P<name>npx) canceled due to missing packages",
+)
+def _absent(tally: Tally, line: re.Match[str]) -> None:
+    tally.absent = tally.absent or line["name"]
+
+
+@on(r'(?:E +)?File "(?P<file>[^"]+)", line \d+$', r"(?:# |Exception during run: )?(?:file://)?(?P<file>/\S+[jt]s):\d+$")
+def _location(tally: Tally, line: re.Match[str]) -> None:
+    tally.file = line["file"]
+
+
+@on(r"(?:E +|# )?(?:Syntax|Indentation|Tab)Error: (?:(?P<file>/\S+): )?(?P<why>.*)")
+def _syntax_error(tally: Tally, line: re.Match[str]) -> None:
+    if not re.search(r"provide an export|Named export|JSON", line["why"]):  # those are missing code
+        tally.syntax_error(line["file"] or ("" if tally.names and "/" not in tally.file[:1] else tally.file))
+
+
+@on(
+    r"(?P<file>\S+): (?:line )?\d+: [Ss]yntax error",
+    r"(?P<file>\S+\.go):\d+:\d+: (?:expected|syntax error)",
+    r"(?P<file>\S+[jt]sx?):\d+:\d+: ERROR: ",
+)
+def _located_syntax_error(tally: Tally, line: re.Match[str]) -> None:
+    tally.syntax_error(line["file"])
+
+
+@on(
+    r"error: (?:expected|unexpected|this file contains|mismatched closing|unterminated)",
+    r"\w*Error: (?:Failed to p|P)arse",
+)
+def _unparsed(tally: Tally, line: re.Match[str]) -> None:
+    tally.unparsed = True
+
+
+@on(r"(?:-->|File:) (?P<file>\S+?):\d+:\d+$")
+def _unparsed_location(tally: Tally, line: re.Match[str]) -> None:
+    if tally.unparsed:
+        tally.syntax_error(line["file"])
+    tally.unparsed = False

@@ -1,0 +1,72 @@
+"""Sort what the agent that writes a check has changed."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from onward.proof import hooks, inline, makefile, manifests
+from onward.proof.additions import only_adds
+from onward.proof.paths import Trees
+from onward.proof.protection import Change
+from onward.proof.scripts import Reach
+
+_MANIFEST = re.compile(
+    r"package(-lock)?\.json|.*\.lock|pnpm-.*\.yaml|go\.(mod|sum)|Cargo\.toml|setup\.py|Pipfile|Gemfile|pom\.xml"
+    r"|requirements.*\.(txt|in)|tsconfig.*\.json|(vite|babel)\.config\.\w+|\.babelrc|\.gitignore|build\.gradle.*"
+)
+_IMPORT_LINE = re.compile(r"""(import|from|use)\b|.*\brequire\(|\} from |[\w.]+,$|"[\w./-]+"$|[(){}\[\];,]*$""")
+
+
+class CheckFiles(NamedTuple):
+    frozen: tuple[str, ...] = ()  # its tests, their fixtures, the script that the command runs
+    dropped: tuple[str, ...] = ()  # existing source: the worker's job
+    weakened: tuple[str, ...] = ()  # protected files that lost something
+
+
+def sort_check_files(changed: Sequence[str], trees: Trees, *, command: str, folder: str = "") -> CheckFiles:
+    change = Change(changed, trees, [command], folder)
+    judges = Reach([command], trees.after, changed, folder)
+    frozen, dropped, weakened = [], [], []
+    for path in changed:
+        name, old, new = posixpath.basename(path), change.old(path), change.new(path)
+        existed, exists = trees.before(path) is not None, trees.after(path) is not None
+        shared = name in manifests.SECTIONED or name in makefile.NAMES or _MANIFEST.fullmatch(name)
+        if hooks.is_configuration(path, change.tools) or (shared and not change.is_test(path)):
+            if existed and _loses(path, old, new) and change.without(path) != trees.after(path):
+                if not _only_grows(old, new):
+                    weakened.append(path)
+        elif change.is_test(path) or path in judges.judges or path in change.reach.judges:
+            if existed and (not exists or _loses(path, old, new)):
+                weakened.append(path)
+            elif exists:
+                frozen.append(path)
+        elif path.endswith(".rs") or path in judges.inline:
+            (old_code, old_tests), (code, tests) = inline.split(path, old), inline.split(path, new)
+            if existed and (not exists or old_code.split() != code.split()):
+                dropped.append(path)
+            elif _loses(path, old_tests, tests):
+                weakened.append(path)
+            elif tests != old_tests:
+                frozen.append(path)
+        elif existed or hooks.shadow_folder(path) == folder:
+            dropped.append(path)
+    return CheckFiles(tuple(frozen), tuple(dropped), tuple(weakened))
+
+
+def _loses(path: str, old: str, new: str) -> bool:
+    """Whether more than imports was removed or rewritten, or a test that was there is now skipped."""
+    if only_adds(path, old, new):
+        return False
+    was, now = (Counter(line.strip().rstrip(",") for line in text.splitlines()) for text in (old, new))
+    if any(
+        re.match(r"@.*\b(skip|xfail|expectedFailure)|#\[ignore|t\.Skip|pytestmark|exit 0$", line) for line in now - was
+    ):
+        return bool(old)
+    return any(not _IMPORT_LINE.match(line) and not re.fullmatch(r"[A-Za-z_]\w*", line) for line in was - now)
+
+
+def _only_grows(old: str, new: str) -> bool:
+    """Whether every word is still there, as when `node --test a.js` becomes `node --test a.js b.js`."""
+    return not Counter(re.findall(r"\w+", old)) - Counter(re.findall(r"\w+", new))
