@@ -73,7 +73,8 @@ class Reach:
 
     def _make(self, call: Call, cwd: str) -> None:
         usual = makefile.NAMES[3:] if call.name == "just" else makefile.NAMES[:3]
-        paths = [join(cwd, name) for name in ([given] if (given := _option(call, "-f", "--file")) else usual)]
+        given = _option(call, "-f", "--file")
+        paths = [join(cwd, name) for name in ([given] if given else usual)]
         path = next((path for path in paths if self._read(path) is not None), paths[-1])
         text = decode(self._read(path))
         included = [join(cwd, name) for line in re.findall(r"(?m)^-?include (.*)", text) for name in line.split()]
@@ -119,7 +120,7 @@ class Reach:
                     self._follow(text if is_shell(path, text) else _spawned(text), cwd, posixpath.dirname(path))
 
     def _find(self, word: str, cwd: str, home: str | None) -> list[str]:
-        """The files that a word may stand for. A variable at its start is taken for the script's or project's folder."""
+        """The files that a word may stand for. A leading variable is taken for the script's or project's folder."""
         word, rooted = re.subn(r"^\$\{?[\w%/*]+?\}?/", "", word)
         word = re.sub(r"\$(\w+|\{.*?\})", "*", word)
         if word.startswith("/") or not re.search(r"\w", word) or len(word) > 200 or "\n" in word:
