@@ -22,5 +22,6 @@ def commands(request: Request) -> list[str]:
         wholes += [_ITEM.sub(item, command) for command in wholes]
     wholes += [inner.strip() for command in wholes for inner in _SUBSTITUTION.findall(command)]
     parts = [_KEYWORDS.sub("", part.strip()) for command in wholes for part in _PART.findall(command)]
-    bare = [_ASSIGNMENTS.sub("", _REDIRECTIONS.sub("", part)) for part in parts]
-    return [command for command in dict.fromkeys(wholes + parts + bare) if command]
+    parts += [_REDIRECTIONS.sub("", part) for part in parts]
+    parts += [_ASSIGNMENTS.sub("", part) for part in parts]
+    return [command for command in dict.fromkeys(wholes + parts) if command]

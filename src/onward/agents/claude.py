@@ -15,12 +15,7 @@ from onward.agents.stream import EventReader, Fields, describe
 from onward.core.values import Outcome, Reply, Usage
 from onward.refusal import Refusal
 
-_SANDBOX = {
-    "enabled": True,
-    "autoAllowBashIfSandboxed": True,
-    "allowUnsandboxedCommands": False,
-    "failIfUnavailable": True,
-}
+_SANDBOX = {"enabled": True, "allowUnsandboxedCommands": False, "failIfUnavailable": True}
 _BY_REASON: dict[str, Outcome] = {
     **dict.fromkeys(("prompt_too_long", "max_turns", "budget_exhausted"), "cut_short"),
     **dict.fromkeys(("error_max_turns", "error_max_budget_usd", "max_output_tokens"), "cut_short"),
@@ -78,12 +73,14 @@ class Claude(Program):
 def _permissions(request: Request) -> tuple[str, ...]:
     if request.permissions == "full":
         return ("--dangerously-skip-permissions",)
-    # Rules go in settings, because --allowedTools splits them at commas.
-    escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in allow.commands(request)]
-    rules = [f"Bash({command}{more})" for command in escaped for more in ("", " *")]
-    settings: dict[str, object] = {"permissions": {"allow": rules}}
-    if not _sandbox_lack(request.env.get("PATH")):
-        settings["sandbox"] = _SANDBOX
+    settings: dict[str, object]
+    if _sandbox_lack(request.env.get("PATH")):
+        # Rules go in settings, because --allowedTools splits them at commas.
+        escaped = [re.sub(r"[\\()]", r"\\\g<0>", command) for command in allow.commands(request)]
+        settings = {"permissions": {"allow": [f"Bash({command}{more})" for command in escaped for more in ("", " *")]}}
+    else:
+        # The sandbox confines Bash. Without the rule, claude would still turn down loops, variables and here-documents.
+        settings = {"permissions": {"allow": ["Bash"]}, "sandbox": _SANDBOX}
     return ("--permission-mode", "acceptEdits", "--permission-prompts", "none", "--settings", json.dumps(settings))
 
 
@@ -166,4 +163,4 @@ def _total(result: Fields) -> Usage:
     for model in result["modelUsage"].members:
         fresh = model["inputTokens"].count + model["cacheCreationInputTokens"].count
         total += Usage(fresh, model["cacheReadInputTokens"].count, model["outputTokens"].count)
-    return total.but(cost_usd=result["total_cost_usd"].number)
+    return total + Usage(cost_usd=result["total_cost_usd"].number)

@@ -15,6 +15,9 @@ _BY_EXIT_CODE: dict[int, Outcome] = {
     53: "cut_short",
     130: "interrupted",
 }
+_RULE = '[[rule]]\ntoolName = "run_shell_command"\ndecision = "allow"\npriority = 100\n'
+# Its file tool will not read git-ignored files, and a failed check's log is one.
+_READ_LOG = r'(?:cat|head|tail) [-n0-9 ]*[\w./-]*\.onward/run/[\w./-]+"'  # matched against JSON, so " ends it
 _API_ERROR = "Error when talking to Gemini API"
 _OPEN_CALLS = 100
 
@@ -47,16 +50,13 @@ class Gemini(Program):
 def _permissions(request: Request) -> tuple[str, ...]:
     if request.permissions == "full":
         return ("--approval-mode", "yolo")
-    if not (commands := allow.commands(request)):
-        return ("--approval-mode", "auto_edit")
+    rules = _RULE + f"commandRegex = '{_READ_LOG}'\n"
+    if commands := allow.commands(request):
+        rules += _RULE + f"commandPrefix = {json.dumps(commands, ensure_ascii=False)}\n"
+        rules += "allowRedirection = true\nallowCommandSubstitution = true\n"
     policy = request.scratch / "gemini-policy.toml"
     policy.parent.mkdir(parents=True, exist_ok=True)
-    policy.write_text(
-        '[[rule]]\ntoolName = "run_shell_command"\ndecision = "allow"\npriority = 100\n'
-        "allowRedirection = true\nallowCommandSubstitution = true\n"
-        f"commandPrefix = {json.dumps(commands, ensure_ascii=False)}\n",
-        encoding="utf-8",
-    )
+    policy.write_text(rules, encoding="utf-8")
     return ("--approval-mode", "auto_edit", "--policy", str(policy))
 
 
@@ -76,7 +76,9 @@ class GeminiReader(EventReader):
                 self._open[event["tool_id"].text] = self.action
         elif kind == "tool_result":
             call = self._open.pop(event["tool_id"].text, "")
-            if event["error"]["type"].text in ("policy_violation", "tool_not_registered"):
+            error = event["error"]
+            no_shell = error["message"].text.startswith('Tool "run_shell_command" not found')
+            if no_shell or error["type"].text == "policy_violation":
                 self.deny(call)
         elif kind == "result":
             self._result, self.closed = event, True

@@ -81,11 +81,16 @@ class OpencodeReader(EventReader):
         if self._error:
             name, data = self._error["name"].text, self._error["data"]
             message = words.beginning(data["message"].text or name)
+            if name == "UnknownError" and message.startswith("Unexpected server error") and not self.usage.tokens:
+                # The server is opencode's own, and this is all that it says of a model that it does not know.
+                return Reply("setup_fault", f"{message} Is --model one of those that `opencode models` lists?")
             outcome = _BY_NAME.get(name) or faults.classify(message, data["statusCode"].count)
             if not outcome and data["isRetryable"]:
                 outcome = "passing_fault"
             stated = faults.retry_after(data["responseHeaders"]["retry-after"].text, now)
             return faults.failed(outcome, message, stated or faults.stated_reset(message, now))
+        if stderr.startswith("opencode run [message"):
+            return Reply("setup_fault", "opencode printed its help, as it does for an unknown flag. Check agent_args.")
         if self._reason == "stop" or (self._reason and exit_code == 0):
             return Reply("cut_short" if self._reason == "length" else "finished", self._last_words)
         return None

@@ -5,7 +5,7 @@ import re
 MESSAGE_LIMIT = 1000
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _HELP = re.compile(r"^(?:Usage:|Positionals:|Options:)", re.MULTILINE)
-_NOISE = re.compile(r"\s+at |\s*$|Warning: .*colou?r|YOLO mode|Ripgrep is not|Reading prompt from stdin")
+_NOISE = re.compile(r"\s+at |\s*$|Warning: .*colou?r|YOLO mode|Ripgrep is not|Reading prompt|WARNING: proceeding")
 
 
 def plain(text: str) -> str:
