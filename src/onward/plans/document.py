@@ -17,7 +17,7 @@ class Document(ABC):
     default_flag: str  # the key to add in a plan that has no flag at all
     source: Source
     root: Any
-    has_aliases = False  # one piece of text may stand for several values
+    has_aliases = False  # if so, some flags may be impossible to write alone
 
     @abstractmethod
     def offset(self, route: Route) -> int:

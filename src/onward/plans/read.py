@@ -1,11 +1,19 @@
-"""Chooses the reader for a file."""
+"""Chooses the reader for a file. Those for YAML and Markdown are imported only when needed."""
 
+import re
 from pathlib import PurePath
 
 from onward.plans.json_document import JsonDocument
 from onward.plans.plan import Plan
 from onward.plans.records import RecordPlan
 from onward.plans.source import Source
+
+_SYNTAX = {
+    **dict.fromkeys((".json", ".jsonc", ".json5"), "json"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "lines"),
+    **dict.fromkeys((".yaml", ".yml"), "yaml"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+}
 
 
 def read_plan(data: bytes, name: str, *, checks_from: str | None = None) -> Plan:
@@ -14,5 +22,21 @@ def read_plan(data: bytes, name: str, *, checks_from: str | None = None) -> Plan
     `name` is the file's path, for messages and for its suffix. `checks_from` names a field that holds commands.
     """
     source = Source(data, name)
-    lines = PurePath(name).suffix.lower() in (".jsonl", ".ndjson")
-    return RecordPlan(JsonDocument(source, lines=lines), checks_from)
+    syntax = _SYNTAX.get(PurePath(name).suffix.lower()) or _guess(source.text)
+    if syntax == "markdown":
+        from onward.plans.markdown import read_markdown
+
+        return read_markdown(source, checks_from)
+    if syntax == "yaml":
+        from onward.plans.yaml_document import YamlDocument
+
+        return RecordPlan(YamlDocument(source), checks_from)
+    return RecordPlan(JsonDocument(source, lines=syntax == "lines"), checks_from)
+
+
+def _guess(text: str) -> str:
+    if re.match(r"\s*(?:\{|\[\s*\{|//|/\*)", text):
+        return "json"
+    if not re.search(r"\[[ xX]\] ", text) and re.search(r"^ *- \w+: ", text, re.MULTILINE):
+        return "yaml"
+    return "markdown"

@@ -39,6 +39,9 @@ class RecordPlan(Plan):
         self._flags = Flags(document, self._entries)
         self._occurrences = Occurrences()
         self.items = self._linked(self._told_apart([self._item(entry) for entry in self._entries]))
+        if document.has_aliases:  # refuse now, and not once the work is paid for
+            for entry in self._entries:
+                document.put(entry.route, next(iter(entry.keys.flags), self._flags.usual_key), True)
         self.branch, self.goal = self._about(_BRANCH), self._about(_GOAL)
         if checks_from:
             route, header = next(
@@ -97,7 +100,7 @@ class RecordPlan(Plan):
         for key in entry.keys.depends_on:
             if (found := _names(entry.record[key])) is None:
                 raise self._wrong(entry, key, "a list of ids")
-            if (key != "blockedBy" and key != "blocked_by") or not isinstance(entry.record[key], str):
+            if not _is_reason(entry, key):
                 names += found
         return tuple(dict.fromkeys(names))
 
@@ -205,7 +208,7 @@ class RecordPlan(Plan):
         blocks = [title.strip(), *(record[key].strip() for key in body), fields_as_markdown(rest)]
         for group in entry.groups:
             about = [group.record[key] for key in group.keys.text if isinstance(group.record[key], str)]
-            if about or len({own.route[:-1] for own in self._entries}) > 1:
+            if about or self._entries[0].route[:-1] != self._entries[-1].route[:-1]:
                 blocks.append(f"**Part of:** {' - '.join(about) or _group_name(group)}")
         return "\n\n".join(filter(None, blocks)).replace("\0", "")
 
@@ -244,14 +247,16 @@ def _respelled(record: Record, spelling: dict[str, str], numbered: bool) -> Reco
 
 
 def _title(entry: Entry) -> str:
-    """The most telling text. A slug such as `add_recipe` gives way to a sentence."""
+    """The most telling text. A name such as `add_recipe` says little, so the next text is added to it."""
     slug = ""
     for key in entry.keys.text:
         value = entry.record[key]
         if type(value) is str and value.strip():
-            if " " in value or "_" not in value or key not in ("name", "feature"):
+            if slug:
+                return f"{slug}: {value}"
+            if " " in value or value.isalpha() or plain(key) != "name":
                 return value
-            slug = slug or value
+            slug = value
     return slug
 
 
@@ -293,12 +298,17 @@ def _names(value: Any) -> list[str] | None:
     return names
 
 
+def _is_reason(entry: Entry, key: str) -> bool:
+    """`"blockedBy": "the vendor's reply"` is a remark, where a list would hold ids."""
+    return type(entry.record[key]) is str and plain(key) == "blockedby"
+
+
 def _hints(entry: Entry) -> list[str]:
     """Dependencies that are as often prose as ids, and those of the item's groups."""
     if not (entry.keys.hints or entry.keys.depends_on or entry.groups):
         return []
     values = [entry.record[key] for key in entry.keys.hints]
-    values += [value for key in ("blockedBy", "blocked_by") if isinstance(value := entry.record.get(key), str)]
+    values += [entry.record[key] for key in entry.keys.depends_on if _is_reason(entry, key)]
     values += [group.record[key] for group in entry.groups for key in group.keys.depends_on]
     return [name for value in values for name in _names(value) or ()]
 

@@ -29,6 +29,7 @@ PAIRS = (
     ("pendente", "concluido"),
     ("offen", "erledigt"),
     ("未完成", "已完成"),
+    ("[ ]", "[x]"),
     ("⬜", "✅"),
     ("❌", "✅"),
 )
@@ -37,7 +38,8 @@ _FRESH = """notstarted unstarted planned backlog new ready queued draft proposed
 _UNDER_WAY = """inprogress progress wip doing started active running working ongoing current review inreview
     needsreview underreview readyforreview readyforqa qa testing intesting partial partially partiallydone
     partiallycomplete partiallyimplemented reopened specready readyfordev implementing indevelopment assigned
-    claimed hooked pinned error broken fails retry enprogreso encurso emandamento encours inarbeit 进行中 進行中 🚧 🔄 ⏳ 🟡"""
+    claimed hooked pinned error broken fails retry enprogreso encurso emandamento encours inarbeit
+    进行中 進行中 🚧 🔄 ⏳ 🟡"""
 _DONE = """passes finished implemented verified validated resolved shipped merged fixed success succeeded delivered
     released deployed ok x hecho completada terminado feito concluida termine fait fertig 完成 完了 ✓ ✔ ☑"""
 _SKIPPED = """cancelled canceled blocked deferred skipped skip wontfix wontdo dropped abandoned obsolete superseded
@@ -63,7 +65,7 @@ _PRIORITIES = {
     )
     for word in words.split()
 }
-_REMARK = re.compile(r"\s*(?:[(:;,]|\s[-–—]\s|\s(?:on\s|at\s|in\s)?\d)")
+_REMARK = re.compile(r"(?<=\S)(?:\s?[(:;,]|\s[-–—|]\s|\s(?:on\s|at\s|in\s)?\d)")
 
 
 @lru_cache(maxsize=4096)
@@ -75,12 +77,16 @@ def plain(word: str) -> str:
 @lru_cache(maxsize=4096)
 def state_of(word: str) -> Flag | None:
     """What a status word means, or None. A remark may follow it: `done (in review 12)`."""
-    head = _REMARK.split(word.strip(), maxsplit=1)[0]
-    if not (bare := plain(head)):
-        return STATES.get(word.strip(" *`-")[:1])
+    if not (bare := plain(without_remark(word))):
+        sign = word.strip(" *`-")
+        return STATES.get(sign) or STATES.get(sign[:1])
     if bare not in STATES and STATES.get(bare.removeprefix("not").removeprefix("yet")) == "done":
         return "open"
     return STATES.get(bare)
+
+
+def without_remark(status: str) -> str:
+    return _REMARK.split(status.strip(), maxsplit=1)[0]
 
 
 def priority_of(value: object) -> float | None:

@@ -1,0 +1,177 @@
+"""The outline of a Markdown file: headings, and the checkboxes under them.
+
+markdown-it says what is code or a comment. The rest is read by line and by indentation, because people and models
+nest lists more loosely than CommonMark allows, and a box that it would take for running text is still work.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Literal, NamedTuple
+
+from onward.plans.source import LINE_END, MAX_DEPTH, MAX_ITEMS, Source
+
+MAX_LINES = 2_000_000
+BOX = re.compile(
+    r"\s*+(?:(?:[-*+•]|\d{1,9}[.)])\s*+|(?=\[[ xX]\]\s))"  # the bullet, which a well-formed box can do without
+    r"\[(\s*+[xX]\s*+|\s*+|[^\w\s\]]\ufe0f?)\](?![(:])"
+)
+_STAR = re.compile(r"\\?\*(?=\s)")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s+(?:(?:- )?\[([ xX~/!-]?)\](?![(\[])\s*)?(?=\S)")
+_BULLET = re.compile(r"(?:[-*+•]|\d{1,9}[.)])\s+")
+_RULE = re.compile(r"(?:={3,}|-{3,}|\*{3,}|_{3,})\s*")
+_FRONT_MATTER = re.compile(r"[\w\"'-]+\s*:")
+_MAY_HIDE = re.compile(r"```|~~~|<!--")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Fence(NamedTuple):
+    language: str
+    start: int  # the lines inside it
+    end: int
+
+
+class Block:
+    """A heading, a box, or a caption: a line such as `**Steps:**` or `- Backend` that boxes come under."""
+
+    __slots__ = ("children", "end", "kind", "level", "line", "mark", "parent", "starred", "text", "text_start")
+
+    def __init__(
+        self, kind: Literal["heading", "box", "caption"], line: int, level: float, text: str, parent: "Block | None"
+    ) -> None:
+        self.kind, self.line, self.end, self.level, self.text, self.parent = kind, line, line + 1, level, text, parent
+        self.children: list[Block] = []
+        self.mark: Span | None = None  # what is between the brackets
+        self.text_start = 0
+        self.starred = False
+        if parent:
+            parent.children.append(self)
+
+    def ancestors(self) -> Iterator["Block"]:
+        block = self.parent
+        while block and block.parent:
+            yield block
+            block = block.parent
+
+    def boxes(self) -> Iterator["Block"]:
+        for child in self.children:
+            if child.kind == "box":
+                yield child
+            yield from child.boxes()
+
+
+class Outline:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        if max(source.text.count("\n"), source.text.count("\r")) > MAX_LINES:
+            raise source.refusal(f"the file has more than {MAX_LINES:,} lines. Split the plan")
+        parts = re.split(f"({LINE_END.pattern})", source.text)
+        self.lines: list[str] = parts[::2]
+        self.starts = [0, *accumulate(map(len, parts))][::2]
+        self.fences: dict[int, Fence] = {}  # by the line that opens it
+        self.hidden: set[int] = set()  # lines of code, comments and front matter
+        self.root = Block("heading", -1, 0, "", None)
+        self.headings: list[Block] = []
+        self.boxes: list[Block] = []
+        if sum(1 for line in self.lines if "[" in line and BOX.match(line)) > MAX_ITEMS:
+            raise source.refusal(f"the plan has more than {MAX_ITEMS:,} items. Split it")
+        self._hide()
+        self._scan()
+
+    def _hide(self) -> None:
+        lines = self.lines
+        if lines[0].rstrip() == "---" and lines[1:] and _FRONT_MATTER.match(lines[1]):
+            end = next((number for number, line in enumerate(lines) if number and line.rstrip() == "---"), -1)
+            if not any(map(BOX.match, lines[: end + 1])):
+                self.hidden.update(range(end + 1))
+        if not _MAY_HIDE.search(self.source.text):
+            return
+        from markdown_it import MarkdownIt  # slow to import, and to run
+
+        parser = MarkdownIt("commonmark", {"maxNesting": 4 * MAX_DEPTH}).disable(["inline", "code", "reference"])
+        for token in parser.parse(self.source.text):
+            comment = token.type == "html_block" and token.content.lstrip().startswith("<!--")
+            if not token.map or not (comment or token.type == "fence"):
+                continue
+            start, end = token.map
+            closed = "-->" in token.content if comment else end - start == token.content.count("\n") + 2
+            if not closed and any(map(BOX.match, lines[start:end])):
+                what = "comment" if comment else "code block"
+                raise self.source.refusal(f"this {what} is never closed, and hides items. Close it", self.starts[start])
+            self.hidden.update(range(start, end))
+            if not comment:
+                self.fences[start] = Fence(token.info.strip().lower(), start + 1, end - closed)
+
+    def _scan(self) -> None:
+        headings, nested = [self.root], list[Block]()
+        after_blank = True
+        for number, line in enumerate(self.lines):
+            if not (text := line.lstrip()):
+                after_blank = True
+                continue
+            indent = len(line[: len(line) - len(text)].expandtabs(4))
+            shown = number not in self.hidden
+            if shown and (heading := self._heading(number, after_blank and not indent)):
+                nested.clear()
+                while headings[-1].level >= heading.level:
+                    headings.pop().end = number
+                heading.parent = headings[-1]
+                heading.parent.children.append(heading)
+                headings.append(heading)
+                self.headings.append(heading)
+                after_blank = True
+                continue
+            box = BOX.match(line) if shown else None
+            bullet = None if box or not shown else _BULLET.match(text)
+            bold = shown and text.startswith("**") and text.rstrip().endswith(("**", ":"))
+            if box or bullet or bold or after_blank or _RULE.fullmatch(text):  # else it runs on from the line above
+                while nested and _ends(nested[-1], indent, bool(box), after_blank):
+                    nested.pop()
+            for block in nested:
+                block.end = number + 1
+            parent = nested[-1] if nested else headings[-1]
+            if box:
+                nested.append(self._box(number, box, indent, parent))
+            elif bullet or bold or (shown and text.rstrip().endswith(":")):
+                caption = text[bullet.end() :] if bullet else text
+                nested.append(Block("caption", number, indent if bullet else indent - 0.5, caption.strip(), parent))
+            if len(nested) > MAX_DEPTH:
+                message = f"lists are nested more than {MAX_DEPTH} deep. Flatten the plan"
+                raise self.source.refusal(message, self.starts[number])
+            after_blank = False
+        for heading in headings:
+            heading.end = len(self.lines)
+
+    def _heading(self, number: int, may_be_underlined: bool) -> Block | None:
+        line = self.lines[number]
+        if found := _HEADING.match(line):
+            heading = Block("heading", number, len(found[1]), line[found.end() :].rstrip(), None)
+            heading.text_start = self.starts[number] + found.end()
+            if found[2] is not None:
+                heading.mark = Span(self.starts[number] + found.start(2), self.starts[number] + found.end(2))
+            return heading
+        below = self.lines[number + 1] if may_be_underlined and number + 1 < len(self.lines) else ""
+        if below[:1] in ("=", "-") and _RULE.fullmatch(below) and not (_BULLET.match(line) or BOX.match(line)):
+            heading = Block("heading", number, 1 if below[0] == "=" else 2, line.strip(), None)
+            heading.text_start = self.starts[number]
+            return heading
+        return None
+
+    def _box(self, number: int, found: re.Match[str], indent: int, parent: Block) -> Block:
+        star = _STAR.match(found.string, found.end())
+        box = Block("box", number, indent, found.string[(star or found).end() :].strip(), parent)
+        box.mark = Span(self.starts[number] + found.start(1), self.starts[number] + found.end(1))
+        box.starred = bool(star)
+        self.boxes.append(box)
+        return box
+
+
+def _ends(block: Block, indent: int, is_box: bool, after_blank: bool) -> bool:
+    """Whether a line is past the end of a block. A caption that is no bullet holds the boxes that are level with it."""
+    if block.level % 1 and indent == block.level + 0.5:
+        return not is_box or (after_blank and bool(block.children))
+    return indent < block.level + (2 if block.level % 1 == 0 else 0)  # one stray space does not nest
