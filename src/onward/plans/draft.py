@@ -1,6 +1,7 @@
 """Turns the items that an agent drafted into a plan file, or into more of one."""
 
 import json
+import re
 
 from onward.plans.document import Record
 from onward.plans.keys import keys_of
@@ -64,7 +65,7 @@ def _read_draft(data: bytes, count: int) -> Plan:
     try:
         plan = read_plan(data, "items")
     except Refusal as refusal:  # its line numbers are of a file that the author never saw
-        raise Refusal("items: " + str(refusal).partition(": ")[2]) from None
+        raise Refusal("items: " + re.sub(r" on line \d+", "", str(refusal).partition(": ")[2])) from None
     if len(plan.items) != count:
         raise Refusal(f"items must be one flat list of objects such as {_SHAPE}")
     return plan

@@ -168,6 +168,8 @@ def _is_work(name: str, entries: list[Entry]) -> bool:
         keys, keyed = entry.keys, isinstance(entry.route[-1], str)
         if keys.flags and (keys.text or (_rank(name) and keyed) or (keys.switches and (keys.id or keys.details))):
             return True
+        if "passes" in keys.flags and any(isinstance(value, str) for value in entry.record.values()):
+            return True
         if keys.text and (not name or _rank(name)):
             if keys.check or keys.details or (name and (keys.depends_on or keys.priority)):
                 return True

@@ -19,6 +19,7 @@ MAX_YAML_VALUES = 2_000_000
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(\.\d{1,18})?", re.ASCII)
 _BARE = re.compile(r"[^\W\d][\w-]*(?: [\w-]+)*")
+_COLON = re.compile(r"\s*:")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -66,8 +67,14 @@ class YamlDocument(Document):
             start, end = event.start_mark.index, event.end_mark.index
             if isinstance(event, events.ScalarEvent):
                 node, anchor = _Node(_scalar(event), start, end, size=len(event.value)), event.anchor
-                if event.style in ("|", ">"):
-                    node.end = start + len(self.source.text[start:end].rstrip())
+                if event.style in ("|", ">"):  # the blank lines after it are its own only if it says so: |+
+                    block = self.source.text[start:end]
+                    node.end = start + len(
+                        block.rstrip(" ").removesuffix("\n") if event.value.endswith("\n\n") else block.rstrip()
+                    )
+                elif start == end and key:  # the parser may place a missing value at whatever comes next
+                    colon = _COLON.match(self.source.text, key.end)
+                    node.start = node.end = colon.end() if colon else key.end
             elif isinstance(event, events.CollectionStartEvent):
                 stack.append((parent, event.anchor, key))
                 empty: object = {} if isinstance(event, events.MappingStartEvent) else []
@@ -96,7 +103,7 @@ class YamlDocument(Document):
         if len(documents.value) > 1:
             message = "a second YAML document starts here. Keep the plan in one"
             raise self.source.refusal(message, [n for n in documents.members.values() if n.value is not None][1].start)
-        return next((node for node in documents.members.values() if node.value is not None), _Node(None, 0, 0))
+        return next((node for node in documents.members.values() if node.value is not None), _Node([], 0, 0))
 
     def _within_limits(self, depth: int, values: int, size: int, at: int) -> None:
         if depth > MAX_DEPTH:
@@ -151,10 +158,8 @@ class YamlDocument(Document):
             raise self.source.refusal(message, (own or node).start)
         if own:
             old = text[own.start : own.end]
-            if not old and own.key:
-                after = text.find(":", own.key.end) + 1
-                return Edit(after, after, f" {_write(value, '')}")
-            return Edit(own.start, own.end, _write(value, old))
+            gap = "" if old else " " if text[own.start - 1] == ":" else ": "
+            return Edit(own.start, own.end, gap + _write(value, old))
         line = f"{key if _BARE.fullmatch(key) else json.dumps(key)}: {_write(value, '')}"
         first, last = next(iter(node.members.values())), next(reversed(node.members.values()))
         if node.flow:
