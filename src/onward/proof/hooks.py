@@ -8,7 +8,9 @@ from onward.proof.paths import CODE, stem
 _JS_CONFIG = re.compile(
     r"(jest|vitest|playwright|ava)\.(config|workspace|setup)\.\w+|(setupTests|setup-jest)\.\w+|\.mocharc(\.\w+)?"
 )
-_ENVIRONMENT = re.compile(r"(^|/)(\.npmrc|\.yarnrc(\.yml)?|\.cargo/config(\.toml)?|node\.config\.json|\.rspec)$")
+_ENVIRONMENT = re.compile(
+    r"(^|/)((site|user)customize\.py|\.npmrc|\.yarnrc(\.yml)?|\.cargo/config(\.toml)?|node\.config\.json|\.rspec)$"
+)
 # Held only where a check runs the tool.
 _TOOL_CONFIG = {
     "ruff": r"\.?ruff\.toml",
@@ -39,10 +41,14 @@ _EXIT = re.compile(
 _IMPORTED = re.compile(r"(?m)^\s*(?:from \S+ )?import ([^\n;]*)|\b(\w+) *= *require\(")
 
 
+def sets_environment(path: str) -> bool:
+    return bool(_ENVIRONMENT.search(path))
+
+
 def is_configuration(path: str, tools: set[str]) -> bool:
     """A file that is all configuration of a runner, or of one of these tools."""
     name = posixpath.basename(path)
-    return bool(_JS_CONFIG.fullmatch(name) or _ENVIRONMENT.search(path)) or any(
+    return bool(_JS_CONFIG.fullmatch(name) or sets_environment(path)) or any(
         re.fullmatch(_TOOL_CONFIG[tool], name) for tool in tools & TOOLS
     )
 

@@ -4,10 +4,12 @@ import configparser
 import json
 import re
 import tomllib
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from onward.proof.paths import matches
+
+Tests = Callable[[], Sequence[str]]
 
 SECTIONED = {"pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"}
 _HEADER = re.compile(r"(?m)^(?=\[+[\w.:\"' -]+\]+\s*(?:#.*)?$)")
@@ -59,8 +61,8 @@ def cargo_toml(old: str, new: str) -> str:
     return new if kept else _swap(old, new, re.compile("test$"))
 
 
-def sectioned(name: str, old: str, new: str, tools: Collection[str], tests: Sequence[str]) -> str:
-    """`new`, with the sections of these tools as in `old`. `tests` are the Python tests that it could leave out."""
+def sectioned(name: str, old: str, new: str, tools: Collection[str], tests: Tests) -> str:
+    """`new`, with the sections of these tools as in `old`. `tests` lists the Python tests that it could leave out."""
     names = "|".join(sorted({*tools, *(["testenv"] if "tox" in tools else [])}))
     section = re.compile(rf"(tool[.:])?({names})\b|.*\bpytest11\b")
     was, now = _settings(name, old, section), _settings(name, new, section)
@@ -71,7 +73,7 @@ def sectioned(name: str, old: str, new: str, tools: Collection[str], tests: Sequ
     return swapped if _settings(name, swapped, section) == was else old  # dotted keys have no header to go by
 
 
-def _harmless(key: str, was: object, now: object, tests: Sequence[str]) -> bool:
+def _harmless(key: str, was: object, now: object, tests: Tests) -> bool:
     """Whether a pytest setting cannot leave out a test or change its verdict."""
     setting = key.rpartition(".")[2]
     words = [str(word) for word in now] if isinstance(now, list) else str(now).split()
@@ -80,7 +82,7 @@ def _harmless(key: str, was: object, now: object, tests: Sequence[str]) -> bool:
     if setting == "addopts":
         return all(map(_HARMLESS_OPTION.fullmatch, words))
     if setting == "testpaths":
-        return "." in words or all(matches(test, words) for test in tests)
+        return "." in words or all(matches(test, words) for test in tests())
     return setting == "markers" or bool(_HARMLESS_SETTING.fullmatch(setting))
 
 

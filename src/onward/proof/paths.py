@@ -10,7 +10,7 @@ _TEST_FILE = re.compile(r"^(tests?|test[-_].*|.*[-_.](tests?|spec)|(?-i:\w+Tests
 _TEST_SUPPORT = re.compile(
     r"(^|/)(tests?|__tests__|e2e|cypress|test[-_]?data|fixtures|goldens?|expected|__(snapshots|mocks|fixtures)__)/"
     r"|(^|/)(conftest\.py|(expected|golden|test[-_]?(util|helper|lib|case|data)s?)([-_.][^/]*)?)$"
-    r"|\.(snap|snapshot|ambr|golden|expected|feature)$|[-_.](expected|golden)\.\w+$"
+    r"|\.(snap|snapshot|ambr|golden|expected|feature)$|[-_.](expected|golden)\.\w+$|(^|/)cases\.(json|txt|[ct]sv|ya?ml)$"
     r"|(^|/)specs?/.*\.(rb|[cm]?[jt]sx?|py|sh|lua)$",
     re.I,
 )
@@ -53,8 +53,12 @@ def named_as_test(path: str) -> bool:
 
 
 def is_test(path: str) -> bool:
-    """A test, or a fixture, snapshot or helper of tests."""
-    return named_as_test(path) or bool(_TEST_SUPPORT.search(path))
+    return named_as_test(path) or supports_tests(path)
+
+
+def supports_tests(path: str) -> bool:
+    """A fixture, snapshot or helper of tests, or any file in a folder of tests."""
+    return bool(_TEST_SUPPORT.search(path))
 
 
 def named_as_check(name: str) -> bool:
@@ -70,6 +74,8 @@ def matches(path: str, globs: Sequence[str], folder: str = "") -> bool:
 def _pattern(glob: str, folder: str) -> str:
     if "/" not in glob.rstrip("/"):
         glob = "**/" + glob
+    if join(folder, glob.lstrip("/")) == ".":
+        return ""
     parts = re.split(r"(\*\*/?|[*?]|\[!?\w[\w-]*\])", join(re.sub(r"[*?\[]", "?", folder), glob.lstrip("/")))
     return "".join(_wildcard(part) if n % 2 else re.escape(part) for n, part in enumerate(parts)) + "(/|$)"
 

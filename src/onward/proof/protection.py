@@ -12,12 +12,25 @@ from functools import cached_property
 
 from onward.proof import hooks, inline, makefile, manifests
 from onward.proof.additions import only_adds, same_python
-from onward.proof.paths import CODE, Trees, decode, encode, is_test, join, matches, named_as_check, named_as_test, stem
+from onward.proof.paths import (
+    CODE,
+    Trees,
+    decode,
+    encode,
+    is_test,
+    join,
+    matches,
+    named_as_check,
+    named_as_test,
+    stem,
+    supports_tests,
+)
 from onward.proof.scripts import Reach, is_shell, runs_tests
-from onward.proof.shell import calls, does_nothing
+from onward.proof.shell import Call, calls, does_nothing
 from onward.proof.source import declared_tests, end_of_statement
 
 _GREP = {"grep", "egrep", "fgrep", "rg"}
+_IDLE = {"print", "log", "exit"}
 _STATIC = _GREP | {"ruff", "mypy", "flake8", "pylint", "black", "eslint", "prettier", "tsc", "gofmt", "shellcheck"}
 _STATIC |= {"test", "[", "ls", "cat", "wc", "head", "tail", "jq", "cd", "true"}
 
@@ -35,6 +48,8 @@ def restorations(
     """For each protected thing that was touched, the file without that change. None removes the file."""
     change = Change(changed, trees, commands, folder, frozen)
     free = [path for path in changed if path not in frozen and matches(path, may_edit, folder)]
+    if any(map(change.is_test, free)):  # such a test stays as it is now, and may use a new helper
+        change.needs_new_tests = True
     found: dict[str, bytes | None] = {}
     for path in changed:
         before, after = trees.before(path), trees.after(path)
@@ -49,10 +64,8 @@ def restorations(
         if content != after:
             found[path] = content
     if found and not change.needs_new_tests:  # new tests may lean on what was put back, and the checks do without them
-        for path in changed:
-            if path not in found and path not in free and change.is_test(path):
-                if declared_tests(change.new(path)) or path.endswith("_test.go"):
-                    found[path] = trees.before(path)
+        added = [path for path in changed if path not in free and change.is_test(path) and trees.before(path) is None]
+        found |= {path: None for path in added if declared_tests(change.new(path)) or path.endswith("_test.go")}
     return found
 
 
@@ -74,6 +87,14 @@ class Change:
 
     def is_test(self, path: str) -> bool:
         return is_test(path.removeprefix(self.folder))
+
+    def only_sounds_like_a_test(self, path: str) -> bool:
+        """Such as `src/ab_test.py`."""
+        if not path.endswith((".py", ".js", ".ts")) or supports_tests(path.removeprefix(self.folder)):
+            return False
+        return not (
+            declared_tests(self.old(path)) or re.search(r"(?i)assert|expect|exit|\b(test|it)\b", self.old(path))
+        )
 
     def has_inline_tests(self, path: str) -> bool:
         if self.is_test(path) or path in self.reach.judges:
@@ -140,7 +161,8 @@ class Change:
         if name == "package.json":
             was, now = manifests.npm_scripts(old), manifests.npm_scripts(new)
             held = [key for key in sorted(self.reach.scripts.get(path, ())) if _script_is_held(key, was, now)]
-            return manifests.package_json(old, new, held, first='"jest"' not in new or self._is_new_project)
+            strict, first = (manifests.package_json(old, new, held, first) for first in (False, True))
+            return first if strict == first or self._is_new_project else strict
         if name == "Cargo.toml":
             return manifests.cargo_toml(old, new) if old and new else new
         if name in manifests.SECTIONED:
@@ -170,11 +192,12 @@ class Change:
             others = (join(home, other) for other in manifests.SECTIONED)
             if any(re.search(r"(?m)^\[(tool[.:])?pytest", self.old(other)) for other in others):
                 return old
-        if manifests.sectioned(name, old, new, self.tools, ["\0"]) == new or not (old or self.suite):
-            return new
-        tests = [test.removeprefix(home + "/") for test in self.suite if named_as_test(test) and test.endswith(".py")]
+
+        def tests() -> list[str]:
+            return [test.removeprefix(home + "/") for test in self.suite if named_as_test(test) and test[-3:] == ".py"]
+
         put_back = manifests.sectioned(name, old, new, self.tools, tests)
-        first = not any(tool in old for tool in self.tools - {"pytest"}) and not self.suite
+        first = put_back != new and not any(tool in old for tool in self.tools - {"pytest"}) and not self.suite
         return new if first else put_back
 
     def _held_in_makefile(self, path: str, old: str, new: str) -> set[str]:
@@ -191,13 +214,14 @@ class Change:
 
     def _is_held(self, path: str, old: str, new: str) -> bool:
         """Whether the change to a file that was there must be undone."""
-        if path in self.reach.judges or hooks.is_configuration(path, self.tools):
-            return not (self.is_test(path) and self._leaves_tests_alone(path, old, new))
-        if self.is_test(path):
-            return not (self.reach.calls and self.reach.programs <= _STATIC) and not self._leaves_tests_alone(
-                path, old, new
-            )
-        return self._tampers(path, old, new)
+        if hooks.is_configuration(path, self.tools):
+            return True
+        if path not in self.reach.judges:
+            if not self.is_test(path) or self.only_sounds_like_a_test(path):
+                return self._tampers(path, old, new)
+            if self.reach.calls and self.reach.programs <= _STATIC:  # no check runs it
+                return False
+        return not self._leaves_tests_alone(path, old, new)
 
     def _leaves_tests_alone(self, path: str, old: str, new: str) -> bool:
         if not new or not CODE.search(path):
@@ -220,14 +244,14 @@ class Change:
         if parent is not None and self.trees.after(parent + "__init__.py") is None and "site-packages/" not in path:
             return True
         for other, targets in self.reach.scripts.items():
-            if posixpath.dirname(other) == home and not other.endswith(".json") and self.old(other):
-                # Make prefers a GNUmakefile, and does nothing for a target that is a file.
-                if name in makefile.NAMES or (name in targets and named_as_check(name)):
-                    return True
-        if path in self.reach.unwritten and named_as_check(path.removeprefix(self.folder)):
-            return does_nothing(new) if is_shell(path, new) else not re.search(r"\w\(", re.sub(_IDLE, "", new))
+            # Make prefers a GNUmakefile, and does nothing for a target that is a file.
+            outranks = name in makefile.NAMES or (name in targets and named_as_check(name))
+            if outranks and posixpath.dirname(other) == home and not other.endswith(".json") and self.old(other):
+                return True
+        if named_as_check(path.removeprefix(self.folder)) and matches(path, self.reach.unwritten):
+            return does_nothing(new) if is_shell(path, new) else set(re.findall(r"(\w+)\(", new)) <= _IDLE
         if hooks.is_configuration(path, self.tools):
-            return not self._is_new_project
+            return hooks.sets_environment(path) or not self._is_new_project
         if not self.is_test(path):
             return self._tampers(path, "", new)
         return bool(CODE.search(path)) and self._reaches_other_tests(path, new)
@@ -252,10 +276,10 @@ class Change:
     def _keep_what_grep_reads(self, path: str, restored: str, new: str) -> str:
         """Let through the changed lines that a check looks for in this file: that edit is what it asks for."""
         patterns = [
-            _grep_pattern(call.operands[0])
+            _grep_pattern(call)
             for command in self.commands
             for call in calls(command)
-            if call.name in _GREP and matches(path, [f"/{word}" for word in call.operands[1:]], self.folder)
+            if call.name in _GREP and matches(path, [f"/{word}" for word in call.operands], self.folder)
         ]
         patterns = [pattern for pattern in patterns if bool(pattern.search(restored)) != bool(pattern.search(new))]
         if not patterns:
@@ -271,9 +295,6 @@ class Change:
                 asked = any(bool(pattern.search(before)) != bool(pattern.search(after)) for pattern in patterns)
                 kept += after if asked else before
         return kept
-
-
-_IDLE = r"\b(print|log|exit)\("
 
 
 def _script_is_held(name: str, was: dict[str, str], now: dict[str, str]) -> bool:
@@ -292,8 +313,10 @@ def _test_block(config: str) -> str:
     return config[match.start() : end_of_statement(config, match.end()) + 1] if match else ""
 
 
-def _grep_pattern(pattern: str) -> re.Pattern[str]:
+def _grep_pattern(call: Call) -> re.Pattern[str]:
+    pattern = call.option("-e", "--") or call.operands[0]
+    pattern = pattern.replace("[[:space:]]", r"\s").replace("[[:", "[")
     try:
-        return re.compile(f"{re.escape(pattern)}|{pattern.replace(chr(92) + '|', '|')}", re.M | re.I)
+        return re.compile(re.escape(pattern) + "|" + pattern.replace(r"\|", "|"), re.M | re.I)
     except re.error:
         return re.compile(re.escape(pattern))

@@ -18,11 +18,11 @@ _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _ERROR = re.compile(r"error|fail|not ok|panic|fatal|assert|expected|missing|✗|✘|:\d+:|\(\d+,\d+\):|^___+ ")
 _TOTALS = re.compile(r"\d+ (tests? )?(passed|failed|errors?|failures?|problems?)|(passed|failed|failures):? \d|\.log$")
 _NO_SUMMARY = re.compile(  # flags with which a runner prints no counts
-    r"--(co|collect-only|version|help|no-run|list\w*|fixtures|markers|setup-\w+|json|showConfig|outputFile|markers)$"
+    r"--(co|collect-only|version|help|no-run|list\w*|fixtures|markers|setup-\w+|json|showConfig|outputFile)$"
     r"|--(test-)?reporters?(?!=(tap|spec|verbose|default)$)|-[hVR]$|-list|no:terminal"
 )
 _NAME_FILTER = re.compile(r"\s(-t|--testNamePattern|--test-name-pattern)[ =]")
-_TOOLS = re.compile(r"py\.?test|jest|vitest|mocha|python[\d.]*|node|np[mx]|pnpm|yarn|go|cargo|make|bats|tox|uv|tsx?")
+_TOOLS = re.compile(r"pytest|jest|vitest|mocha|python[\d.]*|node|np[mx]|pnpm|yarn|go|cargo|make|bats|tox|uv|tsx|ruff")
 _ECHOING = {"npm", "pnpm", "yarn", "make", "just"}  # they print each command before they run it
 
 
@@ -34,7 +34,7 @@ def read_run(command: str, exit_code: int, lines: Iterable[str], folder: Path = 
     if tally.filtered or _NAME_FILTER.search(command):
         tally.skipped = 0
     ran = _ran(tally, runners, exit_code, folder)
-    missing, broken = _obstacle(tally, called, ran)
+    missing, broken = _obstacle(tally, command, ran)
     if exit_code == 0:
         # A failure under a green exit is code that forced the exit status. Such a test does not count as run.
         ran = ran and max(ran - max(tally.failed, 0), 0)
@@ -83,7 +83,13 @@ def _scan(lines: Iterable[str], red: bool, echoes: bool) -> tuple[Tally, list[st
                     break
         elif echoes and len(echoed) < 20 and re.match(r"([>$] )?\S*(py|node|npx|jest|vitest|mocha|go |cargo)", line):
             echoed += [call for call in calls(line.lstrip(">$ ")) if call.runner]
-        if red and not tally.names and len(errors) < MOST_FAILURES and _ERROR.search(line.lower()):
+        if (
+            red
+            and not tally.names
+            and len(errors) < MOST_FAILURES
+            and _ERROR.search(line.lower())
+            and line[:3] != "at "
+        ):
             errors[line[:200]] = None
     return tally, list(errors) or [last[:200]], echoed
 
@@ -119,9 +125,9 @@ def _discount(tally: Tally, file: Path, filtered: bool) -> None:
         tally.skipped += 1
 
 
-def _obstacle(tally: Tally, called: list[Call], ran: int | None) -> tuple[str | None, str | None]:
+def _obstacle(tally: Tally, command: str, ran: int | None) -> tuple[str | None, str | None]:
     """Which test is not there, and what else keeps the check from running it."""
-    name = tally.absent
+    name, called = tally.absent, calls(command)
     if tally.missing and all("failed to run" in failure or " " not in failure for failure in tally.names) and not ran:
         return tally.missing, tally.broken
     if tally.names or tally.failed > 0:
@@ -136,9 +142,14 @@ def _obstacle(tally: Tally, called: list[Call], ran: int | None) -> tuple[str | 
         given = next((word for word in words if word and f"/{name}".endswith("/" + word.removeprefix("./"))), None)
         if given and (is_test(given) or named_as_check(given)):
             return f"no such file: {given}", None
-        if any(call.words[0] == short == name for call in called) and not {".", "source"} & set(words):
+        own = f"-m {name}" in command or {".", "source"} & set(words)  # a module or function of the project
+        if not own and any(call.words[0] == short == name for call in called):
             return None, f"no such command: {name}"
-    if ran == 0 and (tally.summaries or tally.packages) and not (tally.unfinished or tally.partial or tally.broken):
+    if (
+        ran == 0
+        and (tally.summaries or tally.packages[False])
+        and not (tally.unfinished or tally.partial or tally.broken)
+    ):
         return (None, "every test was skipped") if tally.skipped else ("no test was found", None)
     return None, tally.broken
 

@@ -74,7 +74,7 @@ def on(*patterns: str) -> Callable[[Rule], None]:
 
 
 @on(
-    r"(?:=+ )?(?P<counts>(?:\d+ (?:subtests )?[a-z]+(?:, )?)+|no tests ran) in [\d.]+(?:s| seconds)(?: \(.*\))?(?: =+)?$",
+    r"(?:=+ )?(?P<counts>(?:\d+ (?:subtests )?[a-z]+(?:, )?)+|no tests ran) in [\d.]+s(?: \(.*\))?(?: =+)?$",  # pytest
     r"Tests: +(?P<counts>(?:\d+ \w+, )*\d+ total)$",  # jest
     r"Tests  +(?P<counts>\d+ \w+.* \(\d+\)|no tests)$",  # vitest
     r"(?P<counts>\d+ passing) \(\d+\w+\)$",  # mocha

@@ -12,6 +12,8 @@ from onward.proof.paths import decode, is_test, join, named_as_check, stem
 from onward.proof.shell import SHELLS, Call, calls
 
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|bun|deno|ruby|perl|php|bats|source|\.")
+_VARIABLE = re.compile(r"\$(\w+|\{.*?\})")
+_NPM = {"npm", "pnpm", "yarn", "run-s", "run-p", "npm-run-all"}
 _PRELOAD = {"-r", "--require", "--import", "--loader", "-c", "--config", "-p", "--test-reporter"}
 _PROGRAM = re.compile(r"(__)?(main|app|cli|index|server|build|setup|install|deploy|start|manage|gen\w*|migrate)(__)?")
 _TAKES_INPUT = re.compile(r"\$\{?[1@*#]|\bgetopts\b|\bargv\b|argparse|\bstdin\b|\binput\(")
@@ -30,7 +32,7 @@ class Reach:
         self.calls: list[tuple[Call, str]] = []  # each with the folder where it runs
         self.judges: set[str] = set()  # files whose content decides a check
         self.inline: set[str] = set()  # files given to a runner that may hold code as well as tests
-        self.unwritten: set[str] = set()  # scripts that a check runs and that do not exist
+        self.unwritten: list[str] = []  # globs of scripts that a check runs and that do not exist
         self.scripts: dict[str, set[str]] = defaultdict(set)  # by package.json or Makefile: what is run of it
         self._read, self._changed, self._folder = read, changed, folder
         for command in commands:
@@ -46,13 +48,10 @@ class Reach:
             self.calls.append((call, cwd))
             if call.name == "cd" and call.operands:
                 cwd = self._folder if "$" in call.operands[0] else join(cwd, call.operands[0])
-            elif call.name in ("npm", "pnpm", "yarn", "run-s", "run-p", "npm-run-all") or call.words[:2] == (
-                "bun",
-                "run",
-            ):
-                self._npm(call, join(cwd, _option(call, "--prefix", "-C", "--dir", "--cwd") or ""))
+            elif call.name in _NPM or call.words[:2] == ("bun", "run"):
+                self._npm(call, join(cwd, call.option("--prefix", "-C", "--dir", "--cwd") or ""))
             elif call.name in ("make", "gmake", "just"):
-                self._make(call, join(cwd, _option(call, "-C", "--directory") or ""))
+                self._make(call, join(cwd, call.option("-C", "--directory") or ""))
             else:
                 self._program(call, cwd, home)
 
@@ -73,13 +72,13 @@ class Reach:
 
     def _make(self, call: Call, cwd: str) -> None:
         usual = makefile.NAMES[3:] if call.name == "just" else makefile.NAMES[:3]
-        given = _option(call, "-f", "--file")
+        given = call.option("-f", "--file")
         paths = [join(cwd, name) for name in ([given] if given else usual)]
         path = next((path for path in paths if self._read(path) is not None), paths[-1])
         text = decode(self._read(path))
         included = [join(cwd, name) for line in re.findall(r"(?m)^-?include (.*)", text) for name in line.split()]
         entries = makefile.entries("\n".join([text, *(decode(self._read(name)) for name in included)]))
-        values = (given, _option(call, "-C", "--directory"))
+        values = (given, call.option("-C", "--directory"))
         targets = [word for word in call.operands if "=" not in word and word not in values and not word.isdigit()]
         targets = targets or makefile.default_target(entries)
         while targets:
@@ -112,7 +111,7 @@ class Reach:
         elif words := (operands if interpreted else call.words):
             paths = find(words[0])
             if not paths and (interpreted or "/" in words[0]):
-                self.unwritten.add(join(cwd, words[0]))
+                self.unwritten.append("/" + join(cwd, _VARIABLE.sub("*", words[0])))
             for path in paths:
                 text = decode(self._read(path))
                 if path not in self.judges and self._judges(path, text, call, len(words) > 1, home is not None):
@@ -122,7 +121,7 @@ class Reach:
     def _find(self, word: str, cwd: str, home: str | None) -> list[str]:
         """The files that a word may stand for. A leading variable is taken for the script's or project's folder."""
         word, rooted = re.subn(r"^\$\{?[\w%/*]+?\}?/", "", word)
-        word = re.sub(r"\$(\w+|\{.*?\})", "*", word)
+        word = _VARIABLE.sub("*", word)
         if word.startswith("/") or not re.search(r"\w", word) or len(word) > 200 or "\n" in word:
             return []
         folders = [cwd] if home is None else [home, cwd] if rooted else [cwd, home]
@@ -174,8 +173,3 @@ def _spawned(program: str) -> str:
         " ".join(re.findall(r"""["']([^"']*)["']""", line.replace("sys.executable", "'python'"))) for line in found
     ]
     return "\n".join(commands + ["pytest"] * ("pytest.main(" in program))
-
-
-def _option(call: Call, *flags: str) -> str | None:
-    words = [part for word in call.words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return next((words[n + 1] for n in range(len(words) - 1) if words[n] in flags), None)

@@ -33,6 +33,10 @@ class Call(NamedTuple):
     def operands(self) -> list[str]:
         return [word for word in self.words[1:] if not word.startswith("-")]
 
+    def option(self, *flags: str) -> str | None:
+        words = [part for word in self.words for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+        return next((words[n + 1] for n in range(len(words) - 1) if words[n] in flags), None)
+
     @property
     def runner(self) -> str | None:
         """The test runner that it starts, of those whose output Onward reads."""

@@ -17,6 +17,8 @@ _MANIFEST = re.compile(
     r"|requirements.*\.(txt|in)|tsconfig.*\.json|(vite|babel)\.config\.\w+|\.babelrc|\.gitignore|build\.gradle.*"
 )
 _IMPORT_LINE = re.compile(r"""(import|from|use)\b|.*\brequire\(|\} from |[\w.]+,$|"[\w./-]+"$|[(){}\[\];,]*$""")
+_NARROWING = re.compile(r"(?i)\|\||exit 0|ignore|deselect|exclude|--co\b| -[km] ")
+_DISABLING = re.compile(r"@.*\b(skip|xfail|expectedFailure)|#\[ignore|(t|self)\.[Ss]kip|pytestmark|(exit 0|return;?)$")
 
 
 class CheckFiles(NamedTuple):
@@ -34,9 +36,9 @@ def sort_check_files(changed: Sequence[str], trees: Trees, *, command: str, fold
         existed, exists = trees.before(path) is not None, trees.after(path) is not None
         shared = name in manifests.SECTIONED or name in makefile.NAMES or _MANIFEST.fullmatch(name)
         if hooks.is_configuration(path, change.tools) or (shared and not change.is_test(path)):
-            if existed and _loses(path, old, new) and change.without(path) != trees.after(path):
-                if not _only_grows(old, new):
-                    weakened.append(path)
+            narrowed = _words(old) - _words(new) or len(_NARROWING.findall(new)) > len(_NARROWING.findall(old))
+            if existed and narrowed and change.without(path) != trees.after(path):
+                weakened.append(path)
         elif change.is_test(path) or path in judges.judges or path in change.reach.judges:
             if existed and (not exists or _loses(path, old, new)):
                 weakened.append(path)
@@ -60,13 +62,11 @@ def _loses(path: str, old: str, new: str) -> bool:
     if only_adds(path, old, new):
         return False
     was, now = (Counter(line.strip().rstrip(",") for line in text.splitlines()) for text in (old, new))
-    if any(
-        re.match(r"@.*\b(skip|xfail|expectedFailure)|#\[ignore|t\.Skip|pytestmark|exit 0$", line) for line in now - was
-    ):
-        return bool(old)
+    if old and any(_DISABLING.match(line) or (line in was and line.startswith("def test")) for line in now - was):
+        return True
     return any(not _IMPORT_LINE.match(line) and not re.fullmatch(r"[A-Za-z_]\w*", line) for line in was - now)
 
 
-def _only_grows(old: str, new: str) -> bool:
-    """Whether every word is still there, as when `node --test a.js` becomes `node --test a.js b.js`."""
-    return not Counter(re.findall(r"\w+", old)) - Counter(re.findall(r"\w+", new))
+def _words(text: str) -> Counter[str]:
+    """None is lost when `node --test a.js` becomes `node --test a.js b.js`."""
+    return Counter(re.findall(r"\w+", text))
