@@ -35,6 +35,9 @@ SHAPES = {
     "criteria under any heading": "## 1. A\nAcceptance:\n- [x] x\n## 2. B\nAcceptance:\n- [ ] x\n",
     "boxes in headings": "## [x] A\ntext\n## [ ] B\n- [x] x\n",
     "sections with no flag": "## Task 1: A ✅\ntext\n## Task 2: B\n**Step 1:** x\n",
+    "boxes outweigh a tick": "## Task 1: A\n- [x] x\n## Task 2: B ✅\n- [ ] x\n",
+    "underlined sections": "Task 1: A (done)\n---\nx\n\nTask 2: B\n---\nx\n",
+    "pasted with its code fence": "```markdown\n- [x] A\n- [ ] B\n```\n",
     "sections and a backlog": "## Task 1: A\n- [x] x\n- [x] y\n## Backlog\n- [ ] B\n",
     "tables": "| # | Task | Status |\n|---|:-:|---|\n| 1 | A | **done** |\n\nx\n\n|ID|Task|Done|\n|-|-|-|\n|2|B|[ ]|\n",
     "an empty cell": "| Task | Status |\n|---|---|\n| A | ✅ |\n| B |  |\n",
@@ -87,7 +90,7 @@ def test_lines_under_an_item_fill_it():
   - approve: yes
   - priority: high
 - [ ] C (depends on T001)
-  Dependencies: a laptop
+  Dependencies: a laptop with 2 screens
   check:
   ```sh
   make
@@ -98,6 +101,11 @@ def test_lines_under_an_item_fill_it():
     assert (b.id, b.check, b.depends_on) == ("b", 'pytest -k "b: c"', ("T001",))
     assert (b.may_edit, b.approve, b.priority) == (("tests/**", "conftest.py"), True, 1)
     assert (c.check, c.depends_on) == ("set -e\nmake\nmake test", ("T001",))
+
+
+def test_prose_that_mentions_a_later_item_is_no_dependency():
+    plan = markdown("## Task 1: A\nDepends on: nothing (blocks Task 2)\n## Task 2: B\nDepends on: Task 1 (schema)\n")
+    assert [item.depends_on for item in plan.items] == [(), ("1",)]
 
 
 def test_prose_after_the_word_check_is_never_a_command():

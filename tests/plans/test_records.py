@@ -25,6 +25,11 @@ SHAPES = {
     "phases as items": {"phases": [{**A, "tasks": ["a", "b"]}, B]},
     "features that group tasks": {"features": [{"name": "x", "tasks": [A]}, {"name": "B"}]},
     "stories with tasks inside": {"userStories": [{**A, "tasks": [{"title": "x", "done": False}]}, B]},
+    "phases of subtasks": {"phases": [{"phase": 1, "name": "x", "status": "pending", "subtasks": [A, B]}]},
+    "a backlog": {"backlog": [A, B], "changelog": [{"title": "x", "status": "done"}]},
+    "categories with any name": {"features": {"sessions": [A], "logs": [B]}},
+    "done by its verification": {"tasks": [{"title": "A", "verification": {"passes": True}}, {"title": "B"}]},
+    "pasted with its code fence": f"```json\n{json.dumps([A, B])}\n```\n",
     "features and bugs": {"features": [A], "bugs": [B]},
     "lists that are not work": {
         "risks": [{"title": "x", "status": "open"}],
@@ -88,7 +93,10 @@ def test_numbering_that_restarts_in_each_phase_gets_the_phase_in_front():
     assert plan.items[3].depends_on == ("b.1", "a.1", "a.2")
 
 
-@pytest.mark.parametrize("needs", ["7", 7, ["#7"], ["Task 7"], ["a"], [{"id": 7}], ["7.2"], "7, 7", ["7", None]])
+@pytest.mark.parametrize(
+    "needs",
+    ["7", 7, ["#7"], ["Task 7"], ["a"], [{"id": 7}], ["7.2"], "7, 7", {"requires": [7], "blocks": [9]}, ["7", None]],
+)
 def test_a_dependency_can_be_named_in_many_ways(needs):
     plan = read([{**A, "id": 7, "subtasks": [{"id": 2}]}, {**B, "dependencies": needs}])
     assert plan.items[1].depends_on == ("7",)
@@ -104,6 +112,11 @@ def test_an_id_from_text_ignores_position_and_is_safe_in_a_shell():
     ids = [item.id for item in read([odd, cyrillic, odd]).items]
     assert [id.rsplit("-", 1)[0] for id in ids] == ["rm-x-y-acao", "item", ids[0]]
     assert [item.id for item in read([A, cyrillic, {**odd, "passes": True}]).items][1:] == [ids[1], ids[0]]
+
+
+def test_a_one_word_name_is_completed_by_the_description():
+    plan = read([{"id": 1, "name": "add_recipe", "description": "Save a recipe", "passes": False}])
+    assert plan.items[0].title == plan.text("1") == "add_recipe: Save a recipe"
 
 
 def test_a_title_is_one_harmless_line():
@@ -127,6 +140,7 @@ def test_the_digest_follows_what_is_said_and_not_the_layout():
         ("pendiente", [], "completado"),
         ("false", [], "true"),
         (0, [], 1),
+        ("partial", [False], True),
         (None, ["closed"], "closed"),
     ],
 )

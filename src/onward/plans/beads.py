@@ -13,7 +13,7 @@ def work_of(entries: list[Entry]) -> list[Entry]:
     live = {
         str(entry.record.get("id")): entry
         for entry in entries
-        if entry.record.get("status") != "tombstone" and entry.record.get("_type", "issue") == "issue"
+        if entry.record.get("status") != "tombstone" and ("issue_type" in entry.record or "title" in entry.record)
     }
     parents = {id: found[0] for id, entry in live.items() if (found := _linked(entry, "parent-child", live))}
     epics = {id for id in parents.values() if live[id].record.get("issue_type") == "epic"}

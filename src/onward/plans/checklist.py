@@ -46,7 +46,7 @@ class ChecklistPlan(Plan):
         self._hints: dict[int, list[str]] = {}
         self._parallel: list[bool] = []
         items = [self._item(index, task) for index, task in enumerate(tasks)]
-        self.items = Links(items, self._other_names, self._refuse).resolved(self._hints)
+        self.items = Links(items, self._other_names, self._refuse).resolved(self._hints, look_ahead=False)
         if any(self._parallel) or (re.fullmatch(r"T\d+", items[0].id) and tasks[0].above):
             self.items = in_phases(self.items, [_phase(task) for task in tasks], self._parallel)
         self.branch, self.goal = self._said("branch", "featurebranch", "branchname"), self._overview()

@@ -23,7 +23,7 @@ def commands_in(value: object) -> list[str] | None:
         return []
     if isinstance(value, str):
         text = value.strip()
-        quoted = re.fullmatch(r"`([^`]+)`", text)
+        quoted = text.startswith("`") and re.fullmatch(r"`([^`]+)`", text)
         return None if "\0" in text else [quoted[1] if quoted else text] if text else []
     if isinstance(value, dict):
         named = [own for key, own in value.items() if plain(key) in ("command", "commands", "cmd", "run")]

@@ -53,12 +53,16 @@ def _records(items: object) -> list[Record]:
         if not any(isinstance(item[key], str) and item[key].strip() for key in keys.text):
             raise Refusal(f"items: number {number} is {shown(item)}. Make it an object such as {_SHAPE}")
         records.append({key: value for key, value in item.items() if key not in keys.flags + keys.holds})
-    return records
+    whole: list[Record] = json.loads(_encoded(records))  # with no half characters, which cannot be saved
+    return whole
 
 
 def _native(records: list[Record]) -> bytes:
-    text = json.dumps([{**record, "passes": False} for record in records], indent=2, ensure_ascii=False)
-    return (text + "\n").encode(errors="replace")
+    return _encoded([{**record, "passes": False} for record in records])
+
+
+def _encoded(records: list[Record]) -> bytes:
+    return (json.dumps(records, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
 
 
 def _read_draft(data: bytes, count: int) -> Plan:

@@ -82,12 +82,14 @@ class Flags:
 
     def value(self, key: str, done: bool, old: object = None) -> object:
         """How this file says done, or not done, under `key`."""
+        if isinstance(old, bool):
+            return done
         used = [value for entry in self._entries if isinstance(value := entry.record.get(key), str | int)]
         if old is None or old == "":
             old = next((value for value in used if value != ""), "pending" if keys_of((key,)).status else False)
         if not isinstance(old, str):
             return int(done) if type(old) is int else done
-        if _DATE.match(old):
+        if _DATE.match(old) or (old.lower() not in ("true", "false") and any(isinstance(own, bool) for own in used)):
             return done
         return word_for(done, old, [value for value in used if isinstance(value, str)], self._declared)
 
@@ -132,8 +134,7 @@ def _parts_are_done(entry: Entry) -> bool:
     parts = [
         part
         for key in entry.keys.details
-        if isinstance(entry.record[key], list)
-        for part in entry.record[key]
+        for part in (entry.record[key] if isinstance(entry.record[key], list) else [entry.record[key]])
         if isinstance(part, dict)
     ]
     return bool(parts) and all(

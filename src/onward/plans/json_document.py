@@ -41,7 +41,7 @@ class JsonDocument(Document):
 
     def __init__(self, source: Source, text: str | None = None, *, lines: bool = False) -> None:
         self.source, self._lines = source, lines
-        self._text = source.text if text is None else text
+        self._text = source.content if text is None else text
         self._starts: list[int] = []
         if self._text.count(",") > MAX_VALUES:
             raise source.refusal(f"the file holds more than {MAX_VALUES:,} values. Split the plan")
@@ -109,7 +109,7 @@ class JsonDocument(Document):
                 seen[-1] = True
         return None
 
-    def _members(self, start: int, until: str | int | None = None) -> list[_Member]:
+    def _members(self, start: int, until: str | None = None) -> list[_Member]:
         """The members of the object or array that opens at `start`. The end of member `until` is not looked for."""
         text, members = self._text, list[_Member]()
         at = _past(_SPACE, text, start + 1)
@@ -128,7 +128,13 @@ class JsonDocument(Document):
         if self._lines and route:
             at, route = self._starts[int(route[0])], route[1:]
         for step in route:
-            at = self._members(at, until=step)[-1].start
+            at = self._element(at, step) if isinstance(step, int) else self._members(at, until=step)[-1].start
+        return at
+
+    def _element(self, start: int, index: int) -> int:
+        at = _past(_SPACE, self._text, start + 1)
+        for _ in range(index):
+            at = _past(_GAP, self._text, _SKIPPER.raw_decode(self._text, at)[1])
         return at
 
     def put(self, route: Route, key: str, value: object) -> Edit:

@@ -9,8 +9,8 @@ from onward.plans.words import plain
 # For each role, its keys from the most telling to the least, as `plain` spells them.
 _ROLES = {
     "id": "id taskid storyid featureid itemid testid ticketid issueid reqid key number",
-    "title": "title titulo titre titel summary name nombre nome subject task feature story taskname featurename"
-    " featuretitle tasktitle storytitle 标题 名称",
+    "title": "title titulo titre titel name nombre nome subject task feature story taskname featurename"
+    " featuretitle tasktitle storytitle summary 标题 名称",
     "body": "description descricao descripcion beschreibung desc text content behavior behaviour uservisiblebehavior"
     " userstory requirement goal objective prompt what todo item action scenario details 描述",
     "switches": "passes passed passing pass done completed complete isdone iscompleted iscomplete finished checked"
@@ -18,8 +18,8 @@ _ROLES = {
     "status": "status state estado statut taskstatus teststatus implementationstatus 状态",
     "holds": "blocked skip skipped cancelled canceled deferred deprecated",
     "check": "check",
-    "depends_on": "dependson dependencies deps depends blockedby dependency dependencias dependede dependsonids",
-    "hints": "requires prerequisites needs after",  # as often prose as ids
+    "depends_on": "dependson dependencies deps depends dependency dependencias dependede dependsonids",
+    "hints": "blockedby requires prerequisites needs after",  # as often prose as ids
     "may_edit": "mayedit",
     "approve": "approve",
     "optional": "optional",

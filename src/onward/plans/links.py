@@ -41,15 +41,19 @@ class Links:
         loose = _loose(name)
         return next((tier[loose] for tier in self._names if loose in tier), [])
 
-    def resolved(self, hints: dict[int, list[str]]) -> tuple[Item, ...]:
-        """The items, depending on ids only. A hint counts if it names an earlier item, and is prose otherwise."""
+    def resolved(self, hints: dict[int, list[str]], *, look_ahead: bool) -> tuple[Item, ...]:
+        """The items, depending on ids only.
+
+        A hint counts if it names earlier items, or with `look_ahead` any other items. Otherwise it is prose.
+        """
         items, position = list(self._items), self._position
         backwards, total = True, 0
         for index, item in enumerate(items):
             if index not in hints and all(position.get(name, index) < index for name in item.depends_on):
                 continue
             ids = [id for name in item.depends_on for id in self._required(name, index)]
-            ids += [id for name in hints.get(index, ()) for id in self.find(name) if position[id] < index]
+            for found in map(self.find, hints.get(index, ())):
+                ids += [] if item.id in found else [id for id in found if look_ahead or position[id] < index]
             items[index] = item.but(depends_on=tuple(dict.fromkeys(ids)))
             backwards = backwards and all(position[id] < index for id in ids)
             if (total := total + len(ids)) > MAX_VALUES:
@@ -81,8 +85,8 @@ class Links:
 
 
 def _loose(name: str) -> str:
-    """`Task 3`, `#3` and `3` are one name."""
-    return _PREFIX.sub("", " ".join(name.casefold().split()))
+    """`Task 3`, `#3`, `3.0` and `3` are one name."""
+    return _PREFIX.sub("", " ".join(name.casefold().split())).removesuffix(".0")
 
 
 def in_phases(items: Sequence[Item], phases: Sequence[object], parallel: Sequence[bool]) -> tuple[Item, ...]:

@@ -69,7 +69,8 @@ class Outline:
         self.source = source
         if max(source.text.count("\n"), source.text.count("\r")) > MAX_LINES:
             raise source.refusal(f"the file has more than {MAX_LINES:,} lines. Split the plan")
-        parts = re.split(f"({LINE_END.pattern})", source.text)
+        self._content = source.content
+        parts = re.split(f"({LINE_END.pattern})", self._content)
         self.lines: list[str] = parts[::2]
         self.starts = [0, *accumulate(map(len, parts))][::2]
         self.fences: dict[int, Fence] = {}  # by the line that opens it
@@ -88,12 +89,12 @@ class Outline:
             end = next((number for number, line in enumerate(lines) if number and line.rstrip() == "---"), -1)
             if not any(map(BOX.match, lines[: end + 1])):
                 self.hidden.update(range(end + 1))
-        if not _MAY_HIDE.search(self.source.text):
+        if not _MAY_HIDE.search(self._content):
             return
         from markdown_it import MarkdownIt  # slow to import, and to run
 
         parser = MarkdownIt("commonmark", {"maxNesting": 4 * MAX_DEPTH}).disable(["inline", "code", "reference"])
-        for token in parser.parse(self.source.text):
+        for token in parser.parse(self._content):
             comment = token.type == "html_block" and token.content.lstrip().startswith("<!--")
             if not token.map or not (comment or token.type == "fence"):
                 continue

@@ -138,7 +138,8 @@ def inline_needs(text: str) -> list[str]:
 
 
 def _references(prose: str) -> list[str]:
-    return _REFERENCE.findall(re.sub(r"(?i)phase\s+\S+", "", prose))
+    """Labels in running text. A bare number there is as likely a version as a task."""
+    return [found[1] for found in _REFERENCE.finditer(prose) if not found[0][0].isdigit() or found[0] == prose]
 
 
 @lru_cache(maxsize=1024)

@@ -100,8 +100,7 @@ class RecordPlan(Plan):
         for key in entry.keys.depends_on:
             if (found := _names(entry.record[key])) is None:
                 raise self._wrong(entry, key, "a list of ids")
-            if not _is_reason(entry, key):
-                names += found
+            names += found
         return tuple(dict.fromkeys(names))
 
     def _globs(self, entry: Entry) -> tuple[str, ...]:
@@ -149,8 +148,8 @@ class RecordPlan(Plan):
             entry = self._entries[index]
             return self._document.refusal(message, (*entry.route, *entry.keys.depends_on[:1]))
 
-        hints = {index: found for index, entry in enumerate(self._entries) if (found := _hints(entry))}
-        linked = Links(items, other_names, refuse).resolved(hints)
+        hints = {index: _hints(entry) for index, entry in enumerate(self._entries) if entry.keys.hints or entry.groups}
+        linked = Links(items, other_names, refuse).resolved(hints, look_ahead=True)
         if any(isinstance(step, str) and plain(step).startswith("phase") for step in self._entries[-1].route[:-1]):
             return in_phases(linked, [entry.route[:-1] for entry in self._entries], [True] * len(items))
         return linked
@@ -203,7 +202,8 @@ class RecordPlan(Plan):
         record, keys = entry.record, entry.keys
         title = _title(entry) or _any_text(entry)
         hidden = {*keys.flags, *keys.holds, *keys.id[:1], *keys.check}
-        body = [key for key in keys.body[:1] if isinstance(record[key], str) and record[key] != title]
+        hidden |= {key for key in keys.text if isinstance(record[key], str) and record[key] in title}
+        body = [key for key in keys.body[:1] if isinstance(record[key], str) and key not in hidden]
         rest = [(key, value) for key, value in record.items() if key not in (*hidden, *body) and value != title]
         blocks = [title.strip(), *(record[key].strip() for key in body), fields_as_markdown(rest)]
         for group in entry.groups:
@@ -247,27 +247,28 @@ def _respelled(record: Record, spelling: dict[str, str], numbered: bool) -> Reco
 
 
 def _title(entry: Entry) -> str:
-    """The most telling text. A name such as `add_recipe` says little, so the next text is added to it."""
+    """The most telling text. A name such as `auth` or `add_recipe` says little, so the next text is added to it."""
     slug = ""
     for key in entry.keys.text:
         value = entry.record[key]
         if type(value) is str and value.strip():
             if slug:
                 return f"{slug}: {value}"
-            if " " in value or value.isalpha() or plain(key) != "name":
+            if len(value.split(maxsplit=1)) > 1 or key not in entry.keys.title or plain(key) == "title":
                 return value
             slug = value
     return slug
 
 
 def _any_text(entry: Entry) -> str:
-    """For a record whose keys are in no known language: its longest string."""
+    """For a record with no text under a known key: its own key, its longest string, or its id."""
     keys = entry.keys
     known = {*keys.flags, *keys.id, *keys.check, *keys.priority, *keys.depends_on, *keys.may_edit}
     texts = [value for key, value in entry.record.items() if isinstance(value, str) and key not in known]
+    texts += [name for key in keys.details for name in (_names(entry.record[key]) or ())[:1]]
     if isinstance(entry.route[-1], str):
         return entry.route[-1].strip()
-    return max(texts, key=len, default="").strip() or ((_label(entry) or "") if keys.details else "")
+    return max(texts, key=len, default="").strip() or _label(entry) or ""
 
 
 def _label(entry: Entry) -> str | None:
@@ -290,6 +291,9 @@ def _names(value: Any) -> list[str] | None:
     for part in value if isinstance(value, list) else [value] if value or value == 0 else []:
         if isinstance(part, dict):
             keys = keys_of(tuple(part))
+            if not keys.id and (inner := keys.depends_on + keys.hints):  # {"requires": [...], "blocks": [...]}
+                names += _names(part[inner[0]]) or ()
+                continue
             part = next((part[key] for key in (*keys.id, *keys.title)), part)
         if type(part) in (str, int, Decimal):
             names.append(str(part).strip())
@@ -298,17 +302,9 @@ def _names(value: Any) -> list[str] | None:
     return names
 
 
-def _is_reason(entry: Entry, key: str) -> bool:
-    """`"blockedBy": "the vendor's reply"` is a remark, where a list would hold ids."""
-    return type(entry.record[key]) is str and plain(key) == "blockedby"
-
-
 def _hints(entry: Entry) -> list[str]:
     """Dependencies that are as often prose as ids, and those of the item's groups."""
-    if not (entry.keys.hints or entry.keys.depends_on or entry.groups):
-        return []
     values = [entry.record[key] for key in entry.keys.hints]
-    values += [entry.record[key] for key in entry.keys.depends_on if _is_reason(entry, key)]
     values += [group.record[key] for group in entry.groups for key in group.keys.depends_on]
     return [name for value in values for name in _names(value) or ()]
 
@@ -318,7 +314,9 @@ def _without_flags(record: Record) -> Record:
     for key in keys.flags + keys.holds:
         del rest[key]
     for key in keys.details:
-        if type(parts := rest[key]) is list and parts and type(parts[0]) is dict:
+        if type(rest[key]) is dict:
+            rest[key] = _without_flags(rest[key])
+        elif type(parts := rest[key]) is list and parts and type(parts[0]) is dict:
             rest[key] = [_without_flags(part) if type(part) is dict else part for part in parts]
     return rest
 

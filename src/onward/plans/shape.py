@@ -17,9 +17,10 @@ _WORK = (
     *("tasks", "stories", "features", "featurelist", "tasklist", "items", "todos", "todo", "issues", "tickets"),
     *("backlog", "bugs", "fixes", "tareas", "tarefas", "funcionalidades", "historias"),
 )
-_MAYBE_WORK = ("requirements", "steps", "plan", "tests", "testcases", "checklist", "phases", "milestones", "epics")
+_GROUPS = ("phases", "milestones", "epics")
+_MAYBE_WORK = ("requirements", "steps", "plan", "tests", "testcases", "checklist", *_GROUPS)
 _NOT_WORK = re.compile(
-    r"questions|risks|decisions|history|logs?$|sessions|blockers|knownissues|nongoals|outofscope|criteria|gates"
+    r"questions|risks|decisions|history|(?<!back)logs?$|sessions|blockers|knownissues|nongoals|outofscope|criteria|gates"
     r"|^meta|schema|template|example|legend|^rules$|^definitions$|dependencies|metrics|personas"
 )
 _TOO_MANY = f"the plan has more than {MAX_ITEMS:,} items. Split it"
@@ -80,8 +81,11 @@ class _Walk:
 
     def _below(self, record: Record, route: Route, name: str, groups: tuple[Entry, ...]) -> Iterator[_List]:
         for key, value in record.items():
-            if value and isinstance(value, list | dict) and not _NOT_WORK.search(own := plain(key)):
-                inherits = _rank(name) > _rank(own) == 0  # features: {"login": [...], "search": [...]}
+            if not value or not isinstance(value, list | dict):
+                continue
+            own = plain(key)
+            inherits = _rank(name) > _rank(own) == 0  # features: {"login": [...], "search": [...]}
+            if inherits or not _NOT_WORK.search(own):
                 yield from self.lists(value, (*route, key), name if inherits else own, groups)
 
     def _members(
@@ -126,7 +130,7 @@ class _Walk:
 def _holds_items(found: _List, outer: str) -> bool:
     """Whether a list inside a record makes that record a group, and is not merely its steps."""
     if found.name == "subtasks":
-        return False
+        return outer.endswith(_GROUPS)
     return _is_named(found.name) or (not _is_named(outer) and bool(_flag_keys(found.entries)))
 
 

@@ -20,6 +20,7 @@ _BOMS = (  # UTF-32 first: its little-endian mark starts with UTF-16's
     (codecs.BOM_UTF8, "utf-8"),
 )
 _CONFLICT = re.compile(r"(?<![^\r\n])<{7}(?: |\r|\n)")
+_WRAPPED = re.compile(r"\s*+(`{3,}+)[\w ]*+(?=[\r\n])")
 LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -51,6 +52,24 @@ class Source:
             raise self.refusal("the file is empty. Add an item, or draft a plan: onward plan GOAL")
         if "<<<<<<<" in self.text and (marker := _CONFLICT.search(self.text)):
             raise self.refusal("a merge conflict marker. Resolve the conflict first", marker.start())
+
+    @property
+    def content(self) -> str:
+        """The text to parse: a code fence around the whole file, as pasted from a chat, is blanked."""
+        text, end = self.text, len(self.text.rstrip())
+        fence = _WRAPPED.match(text)
+        if not fence or not text.endswith(fence[1], fence.end(), end):
+            return text
+        inside = text[fence.end() : end - len(fence[1])]
+        if not inside.count(fence[1]) or "markdown" in fence[0]:
+            return (
+                text[: fence.start(1)]
+                + " " * (fence.end() - fence.start(1))
+                + inside
+                + " " * len(fence[1])
+                + text[end:]
+            )
+        return text
 
     def _decode_legacy(self, first_bad: int) -> str:
         """Read what Windows editors save as "ANSI", unless some of the file is plainly UTF-8."""

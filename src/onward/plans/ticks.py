@@ -21,7 +21,7 @@ _LEGEND = r"`? ?[-=:|–—]? ?([A-Za-z' ]{3,14}?) ?(?:[,;|(·\r\n]|$)"  # after
 
 
 class Ticks:
-    """A section's flag is the first of these that it has: a box in its heading, a `Status:` line, its boxes."""
+    """A section's flag is the first that it has of: a box in its heading, a `Status:` line, its boxes, a tick."""
 
     def __init__(self, outline: Outline) -> None:
         self._outline, self._source, self._text = outline, outline.source, outline.source.text
@@ -32,25 +32,27 @@ class Ticks:
             return self._box(block.mark)
         if word := self._status(block):
             return self._word(word)
-        if TICKED_HEADING.search(block.text):
-            return "done"
-        states = {self._box(mark) for mark in self._steps(block)}
-        return "open" if not states or "open" in states else "skipped" if "skipped" in states else "done"
+        if not (states := {self._box(mark) for mark in self._steps(block)}):
+            return "done" if TICKED_HEADING.search(block.text) else "open"
+        return "open" if "open" in states else "skipped" if "skipped" in states else "done"
 
     def write(self, block: Block, done: bool) -> list[Edit]:
         tick = self._tick if done else " "
         if block.mark:
             return [Edit(*block.mark, tick)]
         if word := self._status(block):
+            if self._at(word).startswith("["):
+                return [Edit(*word, f"[{tick}]")]
             used = [self._at(own) for heading in self._outline.headings if (own := self._status(heading))]
             return [Edit(*word, word_for(done, self._at(word), used))]
-        edits = [Edit(*mark, tick) for mark in self._steps(block) if (self._box(mark) == "done") != done]
+        if steps := self._steps(block):
+            return [Edit(*mark, tick) for mark in steps if (self._box(mark) == "done") != done]
+        at = block.text_start
         if not done:
-            at = block.text_start
-            return edits + [Edit(at + own.start(), at + own.end(), "") for own in TICKED_HEADING.finditer(block.text)]
-        if edits or self._text[block.text_start - 1 : block.text_start] in (" ", "\t"):
-            return edits or [Edit(block.text_start, block.text_start, f"[{tick}] ")]
-        return [Edit(block.text_start + len(block.text), block.text_start + len(block.text), " (done)")]
+            return [Edit(at + own.start(), at + own.end(), "") for own in TICKED_HEADING.finditer(block.text)]
+        if at == self._outline.starts[block.line]:  # an underlined heading, which a box would turn into a list
+            return [Edit(at + len(block.text), at + len(block.text), " (done)")]
+        return [Edit(at, at, f"[{tick}] ")]
 
     def _at(self, span: Span) -> str:
         return self._text[span.start : span.end]
