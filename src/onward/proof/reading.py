@@ -23,6 +23,7 @@ _NO_SUMMARY = re.compile(  # flags with which a runner prints no counts
 )
 _NAME_FILTER = re.compile(r"\s(-t|--testNamePattern|--test-name-pattern)[ =]")
 _TOOLS = re.compile(r"pytest|jest|vitest|mocha|python[\d.]*|node|np[mx]|pnpm|yarn|go|cargo|make|bats|tox|uv|tsx|ruff")
+_ECHO = re.compile(r"([>$] )?(\w++=\S*+ )*([\w.]*+/)*(python|pytest|node|npx|jest|vitest|mocha|go|cargo|uv)")
 _ECHOING = {"npm", "pnpm", "yarn", "make", "just"}  # they print each command before they run it
 
 
@@ -81,7 +82,7 @@ def _scan(lines: Iterable[str], red: bool, echoes: bool) -> tuple[Tally, list[st
                 if match := pattern.match(line):
                     rule(tally, match)
                     break
-        elif echoes and len(echoed) < 20 and re.match(r"([>$] )?\S*(py|node|npx|jest|vitest|mocha|go |cargo)", line):
+        elif echoes and len(echoed) < 20 and _ECHO.match(line):
             echoed += [call for call in calls(line.lstrip(">$ ")) if call.runner]
         if (
             red

@@ -108,9 +108,11 @@ def _filtered(tally: Tally, line: re.Match[str]) -> None:
 # pytest and unittest
 
 
-@on(r"(?:FAILED|ERROR) (?P<name>[^\s(]\S*?(?:::[^\s\[]+(?:\[.*?\])?|\.py))(?: - .*)?$")
+@on(r"(?:FAILED|ERROR) (?P<id>[^\s(:]+(?:\.\w+::.*|\.py(?: - .*)?$))")
 def _pytest_failure(tally: Tally, line: re.Match[str]) -> None:
-    tally.fail(line["name"])
+    name, _, _ = line["id"].partition(" - ")
+    end = line["id"].find("] - ") + 1 or None  # a parameter may hold a dash of its own
+    tally.fail(line["id"][:end] if "[" in name else name)
 
 
 @on(r"(?P<marks>[.FEsxX]+)(?: +\[ *(?P<percent>\d+)%\])?$")
@@ -118,7 +120,10 @@ def _pytest_progress(tally: Tally, line: re.Match[str]) -> None:
     tally.marks.update(line["marks"] + "%" * (line["percent"] == "100"))
 
 
-@on(r"E +(?P<why>fixture '.*' not found)", r".*: error: (?P<why>unrecognized arguments: --(?:cov|timeout|asyncio).*)")
+@on(
+    r"E +(?P<why>fixture '.*' not found)",
+    r"[\w. -]++: error: (?P<why>unrecognized arguments: --(?:cov|timeout|asyncio).*)",
+)
 def _pytest_unusable(tally: Tally, line: re.Match[str]) -> None:
     tally.broken = line["why"]
 
@@ -265,9 +270,9 @@ def _missing(tally: Tally, line: re.Match[str]) -> None:
 
 
 @on(
-    r"\S+: (?:line )?(?:\d+: )?(?P<name>\S+): (?:(?:command )?not found|No such file or directory)$",
-    r"\S+: \d+: (?:cannot open|Can't open) (?P<name>[^\s:]+)",
-    r"\S+: (?:can't open file '|No module named )(?P<name>[^'\s]+)",
+    r"[^\s:]++: (?:line )?(?:\d+: )?(?P<name>\S+): (?:(?:command )?not found|No such file or directory)$",
+    r"[^\s:]++: \d+: (?:cannot open|Can't open) (?P<name>[^\s:]+)",
+    r"[^\s:]++: (?:can't open file '|No module named )(?P<name>[^'\s]+)",
     r"(?:# )?Error: Cannot find module '(?P<name>/[^']+)'$",
     r"npm (?:error|ERR!) .*(?P<name>npx) canceled due to missing packages",
 )
@@ -287,9 +292,9 @@ def _syntax_error(tally: Tally, line: re.Match[str]) -> None:
 
 
 @on(
-    r"(?P<file>\S+): (?:line )?\d+: [Ss]yntax error",
-    r"(?P<file>\S+\.go):\d+:\d+: (?:expected|syntax error)",
-    r"(?P<file>\S+[jt]sx?):\d+:\d+: ERROR: ",
+    r"(?P<file>[^\s:]++): (?:line )?\d+: [Ss]yntax error",
+    r"(?P<file>[^\s:]++)(?<=\.go):\d+:\d+: (?:expected|syntax error)",
+    r"(?P<file>[^\s:]++):\d+:\d+: ERROR: ",
 )
 def _located_syntax_error(tally: Tally, line: re.Match[str]) -> None:
     tally.syntax_error(line["file"])
@@ -297,7 +302,7 @@ def _located_syntax_error(tally: Tally, line: re.Match[str]) -> None:
 
 @on(
     r"error: (?:expected|unexpected|this file contains|mismatched closing|unterminated)",
-    r"\w*Error: (?:Failed to p|P)arse",
+    r"(?:Rollup)?Error: (?:Failed to p|P)arse",
 )
 def _unparsed(tally: Tally, line: re.Match[str]) -> None:
     tally.unparsed = True
