@@ -1,0 +1,3 @@
+from onward.toolloop.coder.process import main
+
+main()

@@ -1,0 +1,116 @@
+"""The built-in agent's tools. The model reads their docstrings."""
+
+import itertools
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from onward.store.disk import replace_file
+from onward.toolloop import Data, Tool
+from onward.toolloop.coder.shell import Shell
+from onward.toolloop.coder.snapshots import Snapshots
+
+# Keys of the loop's data. A tool's result and its snapshot are thus one record, and a kill cannot part them.
+TREE, REPORT = "tree", "report"
+
+_PAGE = 20_000  # characters
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Timeout = Annotated[int, msgspec.Meta(ge=1, le=1200)]  # less than the runner's default for silence
+
+
+class Toolbox:
+    def __init__(self, workspace: Path, report: Path, shell: Shell, snapshots: Snapshots, *, safe: bool) -> None:
+        self._workspace = workspace.resolve()
+        self._report = report
+        self._shell = shell
+        self._snapshots = snapshots
+        self._safe = safe
+
+    def tools(self) -> list[Tool]:
+        # An edit is not repeatable, since no snapshot undoes one in a git-ignored file.
+        repeatable = (self.read_file, self.write_file, self.report)
+        return [Tool(self.shell), Tool(self.edit_file), *(Tool(each, repeatable=True) for each in repeatable)]
+
+    def shell(self, data: Data, command: str, timeout: Timeout = 600) -> str:
+        """Run a command in the workspace, in a fresh shell with no input. The timeout is in seconds."""
+        return self._after_change(data, self._shell.run(command, timeout))
+
+    def read_file(self, file_path: str, first_line: Positive = 1, lines: Positive = 500) -> str:
+        """Read a text file, or part of a long one."""
+        path = (self._workspace / file_path).resolve()
+        if self._safe and path.is_relative_to("/proc"):  # our own environment is there
+            raise PermissionError(f"{file_path} may not be read")
+        page = ""
+        with _regular(path, file_path).open(encoding="utf-8", errors="replace", newline="") as file:
+            for number, line in enumerate(itertools.islice(file, first_line - 1, None), start=first_line):
+                if "\0" in line:
+                    raise ValueError(f"{file_path} is not text")
+                if number == first_line + lines or (page and len(page) + len(line) > _PAGE):
+                    return f"{page}[there is more, from first_line={number}]"
+                page += line
+        return page or "[nothing there]"
+
+    def write_file(self, data: Data, file_path: str, content: str) -> str:
+        """Create or replace a file, and any folders on the way to it."""
+        path = self._writable(file_path)
+        if path.exists():
+            _regular(path, file_path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode())
+        return self._after_change(data, f"wrote {file_path}")
+
+    def edit_file(self, data: Data, file_path: str, old: str, new: str) -> str:
+        """Replace `old`, which must occur exactly once in the file, with `new`."""
+        path = _regular(self._writable(file_path), file_path)
+        content, before, after = path.read_bytes(), old.encode(), new.encode()
+        if content.count(b"\r\n") == content.count(b"\n") > 0:  # models write \n whatever they read
+            before, after = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (before, after))
+        if (count := content.count(before)) != 1:
+            advice = "Give more of the text around it" if count else "Read the file again"
+            raise ValueError(f"{old[:60]!r} occurs {count} times in {file_path}. {advice}.")
+        path.write_bytes(content.replace(before, after))
+        return self._after_change(data, f"edited {file_path}")
+
+    def report(
+        self,
+        data: Data,
+        summary: str | None = None,
+        notes: list[str] | None = None,
+        decisions: list[str] | None = None,
+        question: str | None = None,
+        dispute: str | None = None,
+        check: str | None = None,
+        items: list[dict[str, Any]] | None = None,
+        accept: bool | None = None,
+        reason: str | None = None,
+    ) -> str:
+        """Write the report that the task describes. Give only the keys you need; a later call adds or replaces keys."""
+        keys = ("summary", "notes", "decisions", "question", "dispute", "check", "items", "accept", "reason")
+        values = (summary, notes, decisions, question, dispute, check, items, accept, reason)
+        given = {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+        data[REPORT] = data.get(REPORT, {}) | given
+        self.write_report(data[REPORT])
+        return "reported"
+
+    def write_report(self, report: dict[str, Any]) -> None:
+        replace_file(self._report, msgspec.json.encode(report))
+
+    def _writable(self, file_path: str) -> Path:
+        path = (self._workspace / file_path).resolve()
+        if self._safe and not path.is_relative_to(self._workspace):
+            raise PermissionError(f"{file_path} is outside the workspace")
+        if self._safe and ".git" in (part.lower() for part in path.relative_to(self._workspace).parts):
+            raise PermissionError(f"{file_path} belongs to git")
+        return path
+
+    def _after_change(self, data: Data, result: str) -> str:
+        data[TREE] = self._snapshots.take()
+        return result
+
+
+def _regular(path: Path, shown: str) -> Path:
+    """Opening a pipe or a device could wait for ever."""
+    if not path.is_file():
+        raise OSError(f"{shown} is not a file" if path.exists() else f"{shown} does not exist")
+    return path

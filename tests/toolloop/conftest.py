@@ -1,0 +1,26 @@
+import contextlib
+import os
+from unittest import mock
+
+import pytest
+
+from tests.support.model_server import ModelServer
+from tests.toolloop.support import PROVIDERS, environment
+
+
+@pytest.fixture(params=PROVIDERS)
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start a scripted server, and make it all that this process's environment knows of."""
+    with contextlib.ExitStack() as stack:
+
+        def begin(*script):
+            server = stack.enter_context(ModelServer(script))
+            stack.enter_context(mock.patch.dict(os.environ, environment(server.url, tmp_path), clear=True))
+            return server
+
+        yield begin
