@@ -48,6 +48,7 @@ def item(id, **more):
         ([item("a", approve="Ann")], "true or false"),
         ([item("a"), "b"], "column 46: this entry is not an object"),
         ([item("a"), {"passes": False}], "has no text"),
+        ({"features": {"A": {}, "B": {"passes": False}}}, "has no text"),
         ("[" * 70 + "]" * 70, "more than 64 deep"),
         ("[" * 100_000, "more than 64 deep"),
         ("[" + "9" * 5000 + "]", "too long"),
@@ -92,6 +93,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}, 
         ("plan.yaml", "- {title: a, done: &x no}\n- {title: b, done: *x}\n", "through an alias"),
         ("plan.yaml", "- &x {title: a, done: no}\n- {<<: *x, title: b}\n", "through an alias"),
         ("plan.yaml", "tasks: &x [*x]", "no finished anchor"),
+        ("plan.yaml", "tasks:\n- ? title\n  : a\n", "not plain text"),
         ("plan.yaml", BOMB, "aliases written out"),
         ("plan.yaml", "- " * 100, "more than 64 deep"),
         ("plan.yaml", "- hosts: all\n  tasks:\n  - name: Ping\n    ping:\n", "not a plan"),
@@ -114,6 +116,7 @@ def test_bad_yaml_and_markdown_are_refused_with_their_cause(name, text, message)
 def test_files_past_the_limits_are_refused():
     assert "larger than 50 MB" in refusal(b" " * (source.MAX_BYTES + 1))
     assert "more than 100,000 items" in refusal("[" + "{}," * source.MAX_ITEMS + "{}]")
+    assert "1,000,000 objects" in refusal("[" + "{}," * source.MAX_OBJECTS + "{}]")
     assert "more than 100,000 items" in refusal("- [ ] a\n" * (source.MAX_ITEMS + 1), "plan.md")
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from onward.plans.document import Document, Record, Route
-from onward.plans.source import MAX_DEPTH, MAX_VALUES, Edit, Source
+from onward.plans.source import MAX_DEPTH, MAX_OBJECTS, MAX_VALUES, Edit, Source
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*+|/\*.*?(?:\*/|\Z)|[\xa0\ufeff\x1a])", re.DOTALL)
@@ -43,8 +43,9 @@ class JsonDocument(Document):
         self.source, self._lines = source, lines
         self._text = source.content if text is None else text
         self._starts: list[int] = []
-        if self._text.count(",") > MAX_VALUES:
-            raise source.refusal(f"the file holds more than {MAX_VALUES:,} values. Split the plan")
+        if self._text.count(",") > MAX_VALUES or self._text.count("{") + self._text.count("[") > MAX_OBJECTS:
+            limit = f"{MAX_VALUES:,} values or {MAX_OBJECTS:,} objects and lists"
+            raise source.refusal(f"the file holds more than {limit}. Split the plan")
         if "\\ud" in self._text or "\\uD" in self._text:  # half an emoji could be neither printed nor saved
             self._text = _HALF_CHARACTER.sub(lambda found: r"\ufffd" if found[1] else found[0], self._text)
         try:

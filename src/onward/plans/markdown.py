@@ -7,7 +7,7 @@ from onward.plans.json_document import JsonDocument
 from onward.plans.outline import Outline
 from onward.plans.plan import Plan
 from onward.plans.records import RecordPlan
-from onward.plans.source import Source
+from onward.plans.source import MAX_ITEMS, Source
 from onward.plans.table_document import TableDocument
 from onward.plans.tasks import find_tasks
 
@@ -15,6 +15,8 @@ from onward.plans.tasks import find_tasks
 def read_markdown(source: Source, checks_from: str | None) -> Plan:
     outline = Outline(source)
     tasks = find_tasks(outline)
+    if len(tasks) > MAX_ITEMS:
+        raise source.refusal(f"the plan has more than {MAX_ITEMS:,} items. Split it")
     embedded, blocks = _embedded_json(outline)
     if embedded.count('"passes"') > len(tasks):
         document = JsonDocument(source, embedded, lines=blocks > 1)

@@ -6,7 +6,7 @@ nest lists more loosely than CommonMark allows, and a box that it would take for
 
 import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Literal, NamedTuple
 
 from onward.plans.source import LINE_END, MAX_DEPTH, MAX_ITEMS, Source
@@ -78,8 +78,8 @@ class Outline:
         self.root = Block("heading", -1, 0, "", None)
         self.headings: list[Block] = []
         self.boxes: list[Block] = []
-        if sum(1 for line in self.lines if "[" in line and BOX.match(line)) > MAX_ITEMS:
-            raise source.refusal(f"the plan has more than {MAX_ITEMS:,} items. Split it")
+        if len(self.lines) > MAX_ITEMS and any(islice(filter(BOX.match, self.lines), MAX_ITEMS, None)):
+            raise source.refusal(f"the plan has more than {MAX_ITEMS:,} items or boxes. Split it")
         self._hide()
         self._scan()
 

@@ -240,6 +240,12 @@ def _respelled(record: Record, spelling: dict[str, str], numbered: bool) -> Reco
     names = {own[0]: key for role, key in spelling.items() if (own := getattr(keys, role)) and key not in record}
     if keys.body and not keys.title and "title" in spelling and "body" not in spelling:
         names[keys.body[0]] = spelling["title"]
+    elif keys.body and not keys.title and "title" in spelling:  # the file's own tool may need one
+        record = {
+            **{key: record[key] for key in keys.id},
+            spelling["title"]: one_line(str(record[keys.body[0]])),
+            **record,
+        }
     record = dict(record)
     if numbered and keys.id and str(record[keys.id[0]]).isdecimal():
         record[keys.id[0]] = int(record[keys.id[0]])
@@ -266,9 +272,9 @@ def _any_text(entry: Entry) -> str:
     known = {*keys.flags, *keys.id, *keys.check, *keys.priority, *keys.depends_on, *keys.may_edit}
     texts = [value for key, value in entry.record.items() if isinstance(value, str) and key not in known]
     texts += [name for key in keys.details for name in (_names(entry.record[key]) or ())[:1]]
-    if isinstance(entry.route[-1], str):
+    if isinstance(entry.route[-1], str) and entry.record:
         return entry.route[-1].strip()
-    return max(texts, key=len, default="").strip() or _label(entry) or ""
+    return max(texts, key=len, default="").strip() or (entry.record and _label(entry)) or ""
 
 
 def _label(entry: Entry) -> str | None:
@@ -287,7 +293,7 @@ def _group_name(group: Entry) -> str:
 
 def _names(value: Any) -> list[str] | None:
     """The items that a value names; None if it cannot name any."""
-    names = []
+    names: list[str] = []
     for part in value if isinstance(value, list) else [value] if value or value == 0 else []:
         if isinstance(part, dict):
             keys = keys_of(tuple(part))

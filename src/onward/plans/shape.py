@@ -91,13 +91,13 @@ class _Walk:
     def _members(
         self, members: list[tuple[Any, Any]], route: Route, name: str, groups: tuple[Entry, ...]
     ) -> Iterator[_List]:
+        if len(members) > MAX_ITEMS and (not name or _rank(name)):
+            raise self.document.source.refusal(_TOO_MANY)
         entries = [
             Entry((*route, step), value, keys_of(tuple(value)), groups)
             for step, value in members
             if type(value) is dict
         ]
-        if len(entries) > MAX_ITEMS and (not name or _rank(name)):
-            raise self.document.source.refusal(_TOO_MANY)
         strays = [(*route, step) for step, value in members if type(value) is not dict]
         if not entries:
             for step, value in members:

@@ -10,6 +10,7 @@ from onward.refusal import Refusal
 MAX_BYTES = 50_000_000
 MAX_ITEMS = 100_000
 MAX_VALUES = 5_000_000
+MAX_OBJECTS = 1_000_000
 MAX_DEPTH = 64
 
 _BOMS = (  # UTF-32 first: its little-endian mark starts with UTF-16's

@@ -121,6 +121,8 @@ class YamlDocument(Document):
             parent.value.append(node.value)
             return None
         if key is None:
+            if node.depth or self.source.text.endswith("? ", 0, node.start):
+                raise self.source.refusal("this key is not plain text. Write it as key: value", node.start)
             return node
         name, node.key = str(key.value), key
         if name in parent.members:
