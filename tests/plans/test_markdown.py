@@ -11,6 +11,7 @@ SHAPES = {
     "no bullets": "[x] A\n[ ] B\n",
     "all indented": "To do\n\n\t- [x] A\n\t- [ ] B\n",
     "other marks": "- [✓] A\n- [-] B\n",
+    "other marks and no bullets": "[✓] A\n[ ] B\n",
     "links are not boxes": "- [x](http://x)\n- [x] A\n- [1] cited\n- [ ] B\n- [ ]\n",
     "code and comments": "- [x] A\n  ```\n  - [ ] no\n  ```\n<!--\n- [ ] no\n-->\n~~~\n# no\n- [x] no\n~~~\n- [ ] B\n",
     "inside details": "<details>\n<summary>Old</summary>\n- [x] A\n</details>\n\n- [ ] B\n",

@@ -26,6 +26,7 @@ SHAPES = {
     "features that group tasks": {"features": [{"name": "x", "tasks": [A]}, {"name": "B"}]},
     "stories with tasks inside": {"userStories": [{**A, "tasks": [{"title": "x", "done": False}]}, B]},
     "phases of subtasks": {"phases": [{"phase": 1, "name": "x", "status": "pending", "subtasks": [A, B]}]},
+    "groups beside subtasks": {"features": [{"name": "x", "tasks": [A]}, {"title": "B", "subtasks": [B]}]},
     "a backlog": {"backlog": [A, B], "changelog": [{"title": "x", "status": "done"}]},
     "categories with any name": {"features": {"sessions": [A], "logs": [B]}},
     "done by its verification": {"tasks": [{"title": "A", "verification": {"passes": True}}, {"title": "B"}]},

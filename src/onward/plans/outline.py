@@ -13,7 +13,7 @@ from onward.plans.source import LINE_END, MAX_DEPTH, MAX_ITEMS, Source
 
 MAX_LINES = 2_000_000
 BOX = re.compile(
-    r"\s*+(?:(?:[-*+•]|\d{1,9}[.)])\s*+|(?=\[[ xX]\]\s))"  # the bullet, which a well-formed box can do without
+    r"\s*+(?:(?:[-*+•]|\d{1,9}[.)])\s*+|(?=\[[ xX✓✔✅√☑]\]\s))"  # the bullet, which a well-formed box can do without
     r"\[(\s*+[xX]\s*+|\s*+|[^\w\s\]]\ufe0f?)\](?![(:])"
 )
 _STAR = re.compile(r"\\?\*(?=\s)")
@@ -78,7 +78,7 @@ class Outline:
         self.root = Block("heading", -1, 0, "", None)
         self.headings: list[Block] = []
         self.boxes: list[Block] = []
-        if len(self.lines) > MAX_ITEMS and any(islice(filter(BOX.match, self.lines), MAX_ITEMS, None)):
+        if len(self.lines) > MAX_ITEMS and any(islice(filter(None, map(BOX.match, self.lines)), MAX_ITEMS, None)):
             raise source.refusal(f"the plan has more than {MAX_ITEMS:,} items or boxes. Split it")
         self._hide()
         self._scan()

@@ -106,7 +106,8 @@ class _Walk:
             return
         flagged = _flag_keys(entries)
         if _is_named(name) or (not name and "passes" in flagged):
-            nesting = {key for key in set().union(*(entry.record for entry in entries)) if _is_named(plain(key))}
+            used: set[str] = set().union(*(entry.record for entry in entries))
+            nesting = {key for key in used if _is_named(plain(key)) and plain(key) != "subtasks"}
             parents = [entry for entry in entries if any(map(entry.record.get, nesting))] if nesting else []
             if not parents or _flag_keys(parents):
                 yield _List(name, entries, strays)  # what these hold is their detail

@@ -75,7 +75,7 @@ class Ticks:
     @cached_property
     def _tick(self) -> str:
         marks = Counter(self._at(box.mark) for box in self._outline.boxes if box.mark)
-        return next((mark for mark, _ in marks.most_common() if _MARKS.get(mark[:1]) == "done"), "x")
+        return next((mark for mark, _ in marks.most_common() if _MARKS.get(mark) == "done"), "x")
 
     def _status(self, heading: Block) -> Span | None:
         if not (field := status_of(self._outline, heading)):
