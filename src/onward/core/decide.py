@@ -6,6 +6,7 @@ from onward.core import guards
 from onward.core.cycle import cycle_step
 from onward.core.state import State
 from onward.core.steps import Baseline, Call, End, Idle, Land, Record, Reopen, Stage, Step, Stop, Sweep, Task
+from onward.core.values import Item
 
 
 def next_step(state: State) -> Step:
@@ -58,10 +59,20 @@ def next_item(state: State, besides: Collection[str] = ()) -> str | None:
             continue
         if any(state.status(other) not in ("passed", "skipped") for other in item.depends_on):
             continue
-        if parallel and besides and any(state.status(other) == "pending" for other in item.after):
+        if parallel and besides and any(state.status(other) == "pending" for other in _earlier(state, item)):
             continue
         best, best_rank = key, rank
     return best
+
+
+def _earlier(state: State, item: Item) -> Iterator[str]:
+    """All that the plan's phases put before an item."""
+    seen, queue = set(item.after), list(item.after)
+    for other in queue:
+        yield other
+        fresh = [key for key in state.items[other].after if key not in seen] if other in state.items else []
+        seen.update(fresh)
+        queue += fresh
 
 
 def _candidates(state: State) -> Iterator[str]:

@@ -46,7 +46,7 @@ def _maker(event: Event) -> str:
 
 
 def _essence(step: Step, other_limits: bool) -> dict[str, object]:
-    """A decision without its wording, which may improve; under other limits, also without the allowances it passes on."""
+    """A decision less its wording, which may improve; under other limits, also less the allowances it passes on."""
     ignored = {"detail", "failure", "evidence", *(("timeout", "budget_usd", "patience") if other_limits else ())}
     if not hasattr(step, "exit_code"):
         ignored.add("reason")

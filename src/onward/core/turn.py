@@ -257,11 +257,11 @@ def _lost(state: State, event: e.Lost) -> State:
 
 
 def _cut(state: State, event: e.Cut) -> State:
-    state, _ = _finish(state, event.item)
+    state, step = _finish(state, event.item)
     if event.fault and not state.run.halt:
         halt = steps.Stop("obstructed", 3, event.fault) if event.obstructed else steps.Stop("fault", 2, event.fault)
         state = _run(state, halt=halt)
-    if event.item is None:
+    if event.item is None or not isinstance(step, steps.Call):
         return state
     progress = state.progress(event.item)
     return _spend(_put(state, event.item, progress.but(cut_ref=event.ref or progress.cut_ref)), event.item, event.usage)

@@ -110,12 +110,18 @@ class Git:
             if data.startswith(missing := os.fsencode(name) + b" missing\n", at):
                 found.append(None)
                 at += len(missing)
-            else:
-                start = data.index(b"\n", at) + 1
-                end = start + int(data[at:start].split()[2])
-                found.append(data[start:end])
-                at = end + 1
+                continue
+            start = data.index(b"\n", at) + 1
+            _, kind, *size = data[at:start].split()  # a submodule has no size, and no content
+            at = start + int(size[0]) + 1 if size else start
+            found.append(data[start : at - 1] if kind == b"blob" else None)
         return found
+
+    def hooks_folder(self) -> Path:
+        """Where the user's hooks are, though they are off for our own commands."""
+        command = ["git", "rev-parse", "--path-format=absolute", "--git-path", "hooks"]
+        done = subprocess.run(command, cwd=self.folder, env=self._env, stdin=subprocess.DEVNULL, capture_output=True)
+        return Path(os.fsdecode(done.stdout).removesuffix("\n"))
 
     def require_version(self) -> None:
         version = self("version")

@@ -1,0 +1,91 @@
+"""`onward init`."""
+
+import json
+import os
+
+import click
+
+from onward.agents import installed
+from onward.cli import options
+from onward.cli.terminal import say
+from onward.plans import Plan
+from onward.proof import detect_check
+from onward.runner import reading, words
+from onward.runner.config import read_settings
+from onward.store.project import CONFIG
+
+
+@click.command("init")
+@options.plan
+@click.option("--agent", metavar="AGENT", help="The agent, if more than one is installed.")
+def command(plan: str | None, agent: str | None) -> None:
+    """Find the plan, the test command and the installed agents, and write a short onward.toml.
+
+    It asks nothing, and never overwrites.
+
+    \b
+    Example:
+      onward init --agent codex
+    """
+    project = reading.open_project()
+    files, config = reading.on_disk(project.top), project.folder / CONFIG
+    settings = reading.settings_in(project, files, {"plan": plan, "agent": agent})
+    path, found = None, None
+    if settings.plan or reading.plans_in(project.folder):
+        path = reading.plan_path(project, settings)
+        found = reading.plan_in(files, path, settings)
+    agents = installed(os.environ)
+    agent = settings.agent[0].agent if settings.agent else agents[0] if len(agents) == 1 else None
+    check = settings.check or detect_check(project.folder)
+    branch = settings.branch or (found.branch if found and found.branch != project.branch() else None)
+
+    done = sum(item.flag == "done" for item in found.items) if found else 0
+    say(f"Plan:   {path} ({found.kind}), {done} of {len(found.items)} done" if found else "Plan:   none found")
+    say(f"Check:  {check or 'no test command found'}")
+    say(f"Agent:  {agent or 'none chosen'} (on PATH: {', '.join(agents) or 'none'})")
+    say(f"Branch: {branch or project.branch()}")
+    for note in words.unused_commands(found.command_fields, settings.checks_from) if found else ():
+        say(note, "attention")
+    if config.exists():
+        say(f"\n{CONFIG} exists, and is left as it is.")
+    else:
+        name = path.removeprefix(project.prefix) if path and found and found.writable else None
+        text = _config(name, agent, agents, check, branch, found)
+        read_settings(text.encode(), {})
+        with config.open("x", encoding="utf-8") as file:
+            file.write(text)
+        say(f"\nWrote {os.path.relpath(config)}.", "good")
+    choice = "" if agent else f" --agent {agents[0] if agents else 'AGENT'}"
+    if found and found.writable:
+        say(f"Next: onward run{choice}   (to see the first prompt, add --dry-run)")
+    else:
+        say(f"Next: onward plan --from {path}{choice}" if found else f'Next: onward plan "your goal"{choice}')
+
+
+def _config(
+    path: str | None, agent: str | None, agents: list[str], check: str | None, branch: str | None, plan: Plan | None
+) -> str:
+    def line(key: str, value: str | None, example: str, comment: str) -> str:
+        setting = f"{key} = {json.dumps(value or example, ensure_ascii=False)}"
+        return f"{'' if value else '# '}{setting}  # {comment}\n"
+
+    fields = plan.command_fields if plan else ()
+    return "".join(
+        [
+            "# Any option of `onward run` can be a key here, with underscores.\n",
+            line("plan", path, "features.json", "the items"),
+            line(
+                "agent",
+                agent,
+                agents[0] if agents else "claude",
+                "claude, codex, gemini, opencode, builtin, or a command",
+            ),
+            line("check", check, "make test", "the whole suite; it must pass before any work and after each item"),
+            line("branch", branch, "onward/tonight", "made if need be; without it, the current branch"),
+            *(
+                line("checks_from", None, name, "run this field of the plan as checks; read it first")
+                for name in fields
+            ),
+            "\n[limits]\n# max_cost = 20  # dollars, over all runs of the plan\n# max_attempts = 5\n",
+        ]
+    )

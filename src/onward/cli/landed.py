@@ -1,0 +1,51 @@
+"""`onward revert` and `onward verify`."""
+
+import sys
+from typing import Any
+
+import click
+
+from onward.cli import options
+from onward.cli.run import finish, tell
+from onward.cli.terminal import say
+from onward.runner import landed, reading
+
+
+@click.command()
+@options.item()
+@options.plan
+def revert(item: str, plan: str | None) -> None:
+    """Undo an item's work in a new commit, and reopen it.
+
+    \b
+    Example:
+      onward revert f2
+    """
+    landed.revert(reading.open_project(), {"plan": plan}, item, say)
+
+
+@click.command()
+@options.plan
+@options.checks
+@click.option("--clean", is_flag=True, help="Use a fresh clone, after `setup`, to find work that leans on local files.")
+def verify(clean: bool, **flags: Any) -> None:
+    """Rerun the checks of the items that passed, and the project check. Exits 1 if one is red.
+
+    An item whose check is red is reopened; --clean only reports.
+
+    \b
+    Example:
+      onward verify --clean
+    """
+    project = reading.open_project()
+    if not clean:
+        session = landed.verify(project, flags, say, tell)
+        finish(session.state, session.command)
+    failures = landed.verify_clean(project, flags, say)
+    for failure in failures:
+        say(f"In a fresh clone, {failure.what}:", "bad")
+        say("\n".join(f"  {line}" for line in failure.text.splitlines()))
+    if failures:
+        say("If it passes here, the work leans on a file that git does not have. Commit that, or have `setup` make it.")
+        sys.exit(1)
+    say("Every check is green in a fresh clone.", "good")

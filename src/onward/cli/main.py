@@ -1,0 +1,93 @@
+"""The `onward` command, and the one boundary at which errors become messages."""
+
+import errno
+import importlib
+import io
+import os
+import sys
+
+import click
+
+from onward.refusal import Refusal
+
+# Each command's module and attribute, and its line in --help. A module is imported only when its command runs.
+COMMANDS = {
+    "demo": ("demo", "command", "See the idea in a few seconds, with no key or network."),
+    "init": ("init", "command", "Find the plan, tests and agents, and write onward.toml."),
+    "plan": ("plan", "command", "Have an agent draft a plan from a goal."),
+    "run": ("run", "command", "Work through the plan, or resume."),
+    "status": ("status", "command", "What passed, at what cost, and what needs you."),
+    "pause": ("people", "pause", "Stop the live run after its current cycle."),
+    "tell": ("people", "tell", "Say something to every later attempt."),
+    "answer": ("people", "answer", "Answer an item's question."),
+    "approve": ("people", "approve", "Accept work that waits for you."),
+    "retry": ("people", "retry", "Give an item a fresh start."),
+    "skip": ("people", "skip", "Leave an item out."),
+    "revert": ("landed", "revert", "Undo an item's work and reopen it."),
+    "verify": ("landed", "verify", "Rerun the checks of the items that passed."),
+    "replay": ("replay", "command", "Refold the journal, and check each recorded decision."),
+    "compact": ("compact", "command", "Cut a log down to the lines that say what failed."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            import difflib
+
+            near = difflib.get_close_matches(cmd_name, COMMANDS, n=1)
+            ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+        module, name, _ = COMMANDS[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f"onward.cli.{module}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, _, line) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="onward")
+def onward() -> None:
+    """Drive a coding agent through a plan. Only a green check marks an item done.
+
+    \b
+    Example:
+      onward run --agent claude --check "pytest -q"
+    """
+
+
+def _explain(error: OSError) -> str:
+    place = f" ({os.fsdecode(error.filename)})" if isinstance(error.filename, str | bytes | os.PathLike) else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        fix = "Free some space"
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        fix = "Make it writable"
+    else:
+        fix = "Mend that"
+    return f"{error.strerror or error}{place}. {fix}, and give the same command again; it goes on where this stopped."
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        onward(prog_name="onward")
+    except (Refusal, OSError) as error:
+        from onward.errors import plain
+
+        message = _explain(error) if isinstance(error, OSError) else str(error)
+        click.echo("onward: " + plain(message).replace("\n", "\n  "), err=True)
+        sys.exit(2)

@@ -1,0 +1,103 @@
+"""Events as lines for people. `run` prints them as they happen, and `log` afterwards."""
+
+from typing import Literal, NamedTuple
+
+from onward.core import events as e
+from onward.core import steps
+from onward.core.state import State
+from onward.runner import words
+from onward.store.memory import one_line
+
+Tone = Literal["plain", "quiet", "good", "bad", "attention"]
+
+
+class Line(NamedTuple):
+    text: str
+    tone: Tone = "plain"
+
+
+def narrate(event: e.Event, state: State) -> list[Line]:
+    """`state` is the state after the event."""
+    match event:
+        case e.Began(steps.Call() as step) if step.item in state.items:
+            return [Line(f"{step.item}: {words.doing(step)}: {one_line(state.items[step.item].title, 80)}")]
+        case e.Began(steps.Baseline()):
+            return [Line("Running the project check before any work", "quiet")]
+        case e.Began(steps.Sweep(ids, None)):
+            return [Line(f"Rerunning the checks of {words.some(list(ids), 5)}", "quiet")]
+        case e.Returned():
+            return _returned(event, state)
+        case e.Passed():
+            accepted = f", accepted by the {event.evidence.accepted_by}" if event.evidence.accepted_by else ""
+            return [
+                Line(f"{event.item} passed: {event.evidence.level}{accepted.replace('the person', 'a person')}", "good")
+            ]
+        case e.Ended():
+            return _ended(event)
+        case e.Reopened():
+            return [Line(f"{event.item} is reopened: {one_line(event.failure.line, 240)}", "bad")]
+        case e.Refused(rewrote=rewrote) if rewrote:
+            return [Line(f"{event.item}: a git hook rewrote the work", "quiet")]
+        case e.Checked(rewrote=rewrote) if rewrote:
+            return [Line(f"{event.item}: a check rewrote tracked files", "quiet")]
+        case e.Cut(item, ref=ref) if ref:
+            return [Line(f"{item} was interrupted, which costs no attempt. Its work: git show {ref}", "attention")]
+        case e.Lost():
+            return [Line(f"{event.item} starts afresh: its unlanded work is not in this repository", "attention")]
+        case e.BranchMoved():
+            return [Line(f"Someone else moved the branch to {event.commit[:8]}", "quiet")]
+        case e.Paused():
+            return [Line("A person asked for a pause", "attention")]
+        case e.Told():
+            return [Line(f"A person said: {one_line(event.text, 200)}")]
+        case e.Answered():
+            return [Line(f"{event.item}: a person answered: {one_line(event.text, 200)}")]
+        case e.Approved() | e.Retried() | e.Skipped() | e.Reverted():
+            return [Line(f"{event.item}: {type(event).__name__.lower()} by a person")]
+    return []
+
+
+def _returned(event: e.Returned, state: State) -> list[Line]:
+    reply, lines = event.reply, [Line(f"  {notice}", "attention") for notice in event.notices]
+    if reply.outcome in ("usage_limit", "passing_fault"):
+        kind, until = reply.outcome.replace("_", " "), words.clock(state.hold)
+        return [
+            *lines,
+            Line(f"  {kind}, no attempt spent; next try at {until}: {one_line(reply.message, 160)}", "attention"),
+        ]
+    cost = ", ".join(filter(None, [words.duration(event.seconds), words.spent(reply.usage)]))
+    said = event.report.summary if reply.outcome == "finished" else one_line(reply.message, 160)
+    lines.insert(
+        0, Line(f"  {event.item}: the agent {_OUTCOMES[reply.outcome]} ({cost}){said and f': {said}'}", "quiet")
+    )
+    if reply.denied:
+        lines.append(Line(f"  it was denied: {one_line('; '.join(reply.denied), 200)}", "attention"))
+    if event.written:
+        lines.append(Line(f"  its check: {one_line(event.written.command, 200)}", "quiet"))
+    if event.problem and event.role == "check":
+        lines.append(Line(f"  {event.problem.line}", "bad"))
+    return lines
+
+
+_OUTCOMES = {
+    "finished": "finished",
+    "cut_short": "was cut short",
+    "crashed": "crashed",
+    "interrupted": "was interrupted",
+    "login_fault": "has a login or billing fault",
+    "setup_fault": "could not start",
+}
+
+
+def _ended(event: e.Ended) -> list[Line]:
+    step, lines = event.step, []
+    if step.failure:
+        lines.append(Line(f"{step.item} did not pass: {one_line(step.failure.line, 240)}", "bad"))
+    fate = {"question": "asks", "approval": "waits for a person", "blocked": "is blocked"}.get(step.verdict)
+    if step.reason:
+        lines.append(Line(f"{step.item}{f' {fate}' if fate else ''}: {one_line(step.reason)}", "attention"))
+    if event.ref:
+        lines.append(
+            Line(f"  work saved. See it: git show {event.ref}. Get it back: git cherry-pick -n {event.ref}", "quiet")
+        )
+    return lines

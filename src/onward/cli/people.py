@@ -1,0 +1,136 @@
+"""What a person can say to a run. Each is an event in the inbox, on disk before the command returns."""
+
+import click
+
+from onward.cli import options
+from onward.cli.terminal import say
+from onward.core import events
+from onward.core.people import allowed
+from onward.refusal import Refusal
+from onward.runner import words
+from onward.runner.reading import View
+from onward.store import flight
+
+
+def _is_live(view: View) -> bool:
+    run = flight.read_flight(view.project)
+    return run is not None and run.alive()
+
+
+def _require(view: View, request: type[events.Request], item: str, done: str) -> None:
+    state = view.state
+    if not allowed(state, request, item):
+        valid = [key for key in state.items if allowed(state, request, key)]
+        now = "being worked on" if item in state.active else state.status(item)
+        fault = f"{item} is {now}, and cannot be {done}" if item in state.items else f"{view.path} has no item {item}"
+        hint = f"\n{words.need(state, item)[-1].strip()}" if state.status(item) in ("waiting", "blocked") else ""
+        raise Refusal(f"{fault}. Items that can be {done}: {words.some(valid, 30) or 'none'}.{hint}")
+
+
+def _words(text: str) -> str:
+    if not text.strip():
+        raise Refusal("the text is empty. Put what you want to say in quotes.")
+    return text.strip()
+
+
+def _post(view: View, event: events.Event, said: str) -> None:
+    view.journal.post(event)
+    say(f"{said}. " + ("The live run will take it up." if _is_live(view) else f"Go on: {view.command}"))
+
+
+@click.command()
+@options.plan
+def pause(plan: str | None) -> None:
+    """Stop the live run once its current cycle is over. The next `run` goes on.
+
+    \b
+    Example:
+      onward pause
+    """
+    view = options.look(plan)
+    view.journal.post(events.Paused())
+    say(
+        "The run will stop after its current cycle." if _is_live(view) else "No run is live, so there is none to pause."
+    )
+
+
+@click.command()
+@click.argument("text")
+@options.plan
+def tell(text: str, plan: str | None) -> None:
+    """Say something to every later attempt. It is kept in .onward/notes.md, where you can edit it.
+
+    \b
+    Example:
+      onward tell "Use the standard library only"
+    """
+    _post(options.look(plan), events.Told(_words(text)), "Noted")
+
+
+@click.command()
+@options.item()
+@click.argument("text")
+@options.plan
+def answer(item: str, text: str, plan: str | None) -> None:
+    """Answer an item's question. The answer goes into its next prompt, and into .onward/decisions.md.
+
+    \b
+    Example:
+      onward answer f2 "Separate with semicolons"
+    """
+    view = options.look(plan)
+    _require(view, events.Answered, item, "answered")
+    _post(view, events.Answered(item, _words(text), view.state.progress(item).reason), f"{item} is answered")
+
+
+@click.command()
+@options.item(required=False)
+@click.option("--all", "everything", is_flag=True, help="Every item whose work waits.")
+@options.plan
+def approve(item: str | None, everything: bool, plan: str | None) -> None:
+    """Accept work that waits for you. It lands on the branch as that now is, if its checks pass there.
+
+    \b
+    Example:
+      onward approve f2
+    """
+    view = options.look(plan)
+    waiting = [key for key in view.state.items if allowed(view.state, events.Approved, key)]
+    if (item is not None) == everything or (everything and not waiting):
+        raise Refusal(f"give one id, or --all. Items that can be approved: {words.some(waiting, 30) or 'none'}.")
+    for key in waiting if item is None else [item]:
+        _require(view, events.Approved, key, "approved")
+        _post(view, events.Approved(key), f"{key} is approved")
+
+
+@click.command()
+@options.item()
+@click.argument("text", default="")
+@options.plan
+def retry(item: str, text: str, plan: str | None) -> None:
+    """Give a blocked, waiting or skipped item a fresh start, with a hint if you have one.
+
+    Its counts are reset and its written check is discarded. Its work is kept for the next attempt.
+
+    \b
+    Example:
+      onward retry f2 "The header row is not data"
+    """
+    view = options.look(plan)
+    _require(view, events.Retried, item, "retried")
+    _post(view, events.Retried(item, text.strip()), f"{item} will be tried again")
+
+
+@click.command()
+@options.item()
+@options.plan
+def skip(item: str, plan: str | None) -> None:
+    """Leave an item out; those that depend on it go on. `retry` brings it back.
+
+    \b
+    Example:
+      onward skip f2
+    """
+    view = options.look(plan)
+    _require(view, events.Skipped, item, "skipped")
+    _post(view, events.Skipped(item), f"{item} is skipped")

@@ -1,0 +1,47 @@
+"""`onward plan`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from onward.cli import options
+from onward.cli.terminal import say
+from onward.refusal import Refusal
+from onward.runner import planning, reading, words
+from onward.store.memory import one_line
+
+
+@click.command("plan")
+@click.argument("goal", default="")
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Draft it from a specification, or from another tool's export.",
+)
+@click.option("--add", is_flag=True, help="Append to the plan that is there.")
+@click.option("--plan", type=click.Path(), metavar="FILE", help="The file to write (features.json).")
+@options.agent
+def command(goal: str, source: Path | None, add: bool, **flags: Any) -> None:
+    """Have an agent draft small, ordered, verifiable items, and commit them with the goal.
+
+    A plan is never overwritten.
+
+    \b
+    Example:
+      onward plan "A command that summarises CSV files" --agent claude
+    """
+    if not goal.strip() and not source:
+        raise Refusal("there is nothing to plan from. Give a goal in quotes, or a file with --from.")
+    path, plan = planning.plan(reading.open_project(), flags, goal.strip(), source, add, say)
+    say(f"Committed {path}:\n", "good")
+    for item in plan.items:
+        if item.flag == "open":
+            say(
+                f"  {item.id}: {one_line(item.title, 100)}"
+                + (f"  [check: {one_line(item.check)}]" if item.check else "")
+            )
+    again = [f"--{name} {words.argument(flags[name])}" for name in ("plan", "agent", "model") if flags[name]]
+    say(f"\nRead it, and edit what you like. Then: {' '.join(['onward run', *again])}")

@@ -1,0 +1,64 @@
+"""`onward replay`."""
+
+import sys
+from typing import Any
+
+import click
+import msgspec
+
+from onward.cli import options, status
+from onward.cli.terminal import print_json, say
+from onward.core import steps
+from onward.core.replay import replay
+from onward.refusal import Refusal
+from onward.runner import config, summary, words
+
+
+@click.command("replay")
+@options.plan
+@options.as_json
+@click.option("--to", type=click.IntRange(0), metavar="N", help="Stop after event N, and show the state there.")
+@options.limits
+def command(plan: str | None, as_json: bool, to: int | None, **given: Any) -> None:
+    """Refold the journal with no agent, check or network.
+
+    Exits 1 at the first recorded decision that differs from what Onward decides now. With other limits, that
+    is where the run would first have gone differently.
+
+    \b
+    Example:
+      onward replay --max-same-error 2
+    """
+    limits = {key: config.limit(key, value) for key, value in given.items() if value is not None}
+    view = options.look(plan)
+    if to is not None and to > len(view.events):
+        raise Refusal(f"the journal has {len(view.events)} events. Give --to a number up to that.")
+    done = replay(view.events[:to], limits)
+    state = done.state if view.events else view.state
+    found, difference = summary.of_state(state), done.difference
+    if as_json:
+        print_json({**found, "events": done.events, "difference": msgspec.to_builtins(difference)})
+    else:
+        say(f"After event {done.events} of {len(view.events)}: {words.tally(state)}\n")
+        status.table(state, found)
+        if done.merged_runs:
+            say(f"\n{done.merged_runs} runs came from another branch, so their decisions cannot be compared.", "quiet")
+        if difference:
+            say(f"\nEvent {difference.event} {'would have gone differently' if limits else 'differs'}:", "attention")
+            say(f"  recorded: {_describe(difference.recorded)}\n  now:      {_describe(difference.decided)}")
+        else:
+            say(f"\nAll {done.compared} recorded decisions are what Onward decides now.", "good")
+    sys.exit(1 if difference else 0)
+
+
+def _describe(step: steps.Step) -> str:
+    match step:
+        case steps.End():
+            return f"{step.item}: {step.verdict}" + (f" ({step.reason})" if step.reason else "")
+        case steps.Stop():
+            return f"stop ({step.reason})"
+        case steps.Idle():
+            return "wait"
+        case steps.Record():
+            return "commit the journal"
+    return f"{getattr(step, 'item', None) or 'the run'}: {words.doing(step)}"

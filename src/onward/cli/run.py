@@ -1,0 +1,109 @@
+"""`onward run`."""
+
+import json
+import os
+import shlex
+import sys
+from typing import Any
+
+import click
+import msgspec
+
+from onward.cli import options
+from onward.cli.narration import narrate
+from onward.cli.terminal import say, say_all
+from onward.core.decide import next_item
+from onward.core.events import Event, RunStarted
+from onward.core.state import State
+from onward.core.steps import Call
+from onward.core.turn import turn
+from onward.core.values import Role
+from onward.errors import find_secrets, redact
+from onward.runner import prompt, reading, start, words
+from onward.store.project import Project
+
+
+@click.command("run")
+@options.plan
+@options.agent
+@options.checks
+@click.option(
+    "--proof",
+    type=click.Choice(["auto", "strict", "given"]),
+    help="auto (default): write a check where none is red. strict: also, unproved work waits. given: write none.",
+)
+@click.option("--review", metavar="AGENT", help="An agent that must accept each item's diff.")
+@options.switch("--allow-red", "Start though the project check fails, and allow just those failures.")
+@click.option("--branch", metavar="NAME", help="Work on this branch, making it if need be.")
+@options.switch("--worktree", "Work in a worktree, and leave this checkout to you.")
+@click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="Work on N items at once, in worktrees.")
+@options.switch("--once", "One cycle only.")
+@options.switch("--wait", "Stay alive for a person's answer, instead of exiting 3.")
+@options.switch("--dry-run", "Show what was understood and the next prompt; change nothing.")
+@options.switch("--json", "Print each event as a line of JSON.")
+@click.option("--notify", metavar="COMMAND", help="Run when the run ends or needs you; the message is on its stdin.")
+@options.limits
+def command(**flags: Any) -> None:
+    """Work through the plan, or resume. Any option can also be a key in onward.toml.
+
+    \b
+    Exits 0 when every item passes, 1 if some are blocked, 2 on bad input or set-up,
+    3 if paused or waiting for a person, 4 when a budget or the longest wait is used up.
+
+    \b
+    Example:
+      onward run --agent claude --check "pytest -q" --max-cost 20
+    """
+    project = reading.open_project()
+    shown = reading.settings_for_output(project, flags)
+    if shown.dry_run:
+        _dry_run(project, flags)
+        return
+    typed = redact(shlex.join(["onward", *sys.argv[1:]]), find_secrets(os.environ)).encode(errors="replace").decode()
+    if shown.json:
+        session = start.run(project, flags, lambda line: say(line, err=True), command=typed, listener=_print_event)
+    else:
+        session = start.run(project, flags, say, command=typed, listener=tell)
+    finish(session.state, typed, err=shown.json)
+
+
+def tell(event: Event, state: State) -> None:
+    say_all(narrate(event, state))
+
+
+def _print_event(event: Event, state: State) -> None:
+    say(redact(json.dumps(msgspec.to_builtins(event)), find_secrets(os.environ)))
+
+
+def finish(state: State, resume: str, *, err: bool = False) -> None:
+    stop = state.run.stopped
+    assert stop
+    head, *rest = words.hand_off(state, stop, resume)
+    say(err=err)
+    say(head, "good" if stop.exit_code == 0 else "attention", err=err)
+    for line in rest:
+        say(line, err=err)
+    sys.exit(stop.exit_code)
+
+
+def _dry_run(project: Project, flags: dict[str, Any]) -> None:
+    view = reading.look(project, flags, recall=False)
+    settings, plan = view.settings, view.plan
+    notes = start.require_runnable(view, {}) if settings.agent else ["No agent is chosen yet: use --agent"]
+    state = turn(view.state, RunStarted(settings.policy(plan.check)))
+    policy = state.run.policy
+    say(f"Plan:    {view.path} ({plan.kind}): {words.tally(state)}")
+    say(f"Branch:  {settings.branch or view.branch}{'' if settings.in_place else f', {settings.jobs} in worktrees'}")
+    say(f"Agent:   {', then '.join(policy.agents) if settings.agent else 'none'} (permissions: {settings.permissions})")
+    say(f"Checks:  project: {policy.check or 'none'}; proof: {policy.proof}; reviewer: {policy.reviewer or 'none'}")
+    for note in (*notes, *words.unused_commands(plan.command_fields, settings.checks_from)):
+        say(note, "attention")
+    if (item := next_item(state)) is None:
+        say("Next:    no item can start")
+        return
+    own = state.checks(item)
+    role: Role = "work" if own or policy.proof == "given" else "check"
+    say(f"Next:    {item}; its check: {' and '.join(own.values()) or 'none'}")
+    say(f"\nThe prompt (role {role}), to which a real run adds what the check printed:\n", "quiet")
+    context = prompt.Context(project, view.files, plan, view.path, view.journal.pending, (), find_secrets(os.environ))
+    say(prompt.build(context, state, Call(item, role, state.progress(item).attempts + 1, 0)))

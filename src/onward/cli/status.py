@@ -1,0 +1,92 @@
+"""`onward status`."""
+
+import time
+from typing import Any
+
+import click
+
+from onward.cli import options
+from onward.cli.narration import Tone
+from onward.cli.terminal import print_json, say
+from onward.core.state import State
+from onward.runner import summary, words
+from onward.runner.reading import View
+from onward.store.memory import one_line
+
+MOST_ROWS = 40
+_TONES: dict[str, Tone] = {"passed": "good", "blocked": "bad", "waiting": "attention", "skipped": "quiet"}
+
+
+@click.command("status")
+@options.plan
+@options.as_json
+@click.option("--all", "everything", is_flag=True, help="List every item, however long the plan.")
+def command(plan: str | None, as_json: bool, everything: bool) -> None:
+    """Show what passed, on what proof, at what cost, and what needs you. Works during a run, and in a clone.
+
+    \b
+    Example:
+      onward status --json | jq .next
+    """
+    view = options.look(plan)
+    found = summary.of_view(view)
+    if as_json:
+        print_json(found)
+        return
+    say(f"{view.path} on {view.branch or 'a detached HEAD'}: {words.tally(view.state)}")
+    _run(view, found["run"])
+    if needs := words.needs(view.state):
+        say()
+        for line in needs:
+            say(line, "plain" if line.startswith(" ") else "attention")
+    say()
+    table(view.state, found, everything=everything)
+    if found["next"] and found["run"]["state"] == "none":
+        say(f"\nNext is {found['next']}: {view.command}")
+
+
+def _run(view: View, run: dict[str, Any]) -> None:
+    now, state = time.time(), view.state
+    ago = words.duration(now - (run["heartbeat"] or now))
+    match run["state"]:
+        case "none" if (stop := state.run.stopped) and stop.exit_code:
+            detail = f": {one_line(stop.detail, 200)}" if stop.detail else ""
+            back = f". Come back at {words.clock(stop.until)}" if stop.until else ""
+            say(f"The last run stopped ({stop.reason}){detail}{back}", "attention")
+        case "dead":
+            say(f"The run is dead: its last heartbeat was {ago} ago. Resume it: {view.command}", "bad")
+        case "hung":
+            say(f"The run is hung or suspended: process {run['pid']} has had no heartbeat for {ago}", "bad")
+        case "waiting" if state.hold > now:
+            say(f"The run is waiting until {words.clock(state.hold)}: {one_line(state.hold_reason, 160)}", "attention")
+        case "waiting":
+            say("The run is waiting for a person", "attention")
+        case "working" | "quiet":
+            say(f"The run is {run['state']} (process {run['pid']})" + (", and will pause" if state.run.paused else ""))
+    for task in run["tasks"]:
+        times = (
+            f"for {words.duration(now - task['since'])}, last sign of life {words.duration(now - task['heard'])} ago"
+        )
+        say(f"  {task['item'] or 'run'}: {task['doing']} {times}" + (f": {task['action']}" if task["action"] else ""))
+
+
+def table(state: State, found: dict[str, Any], *, everything: bool = False) -> None:
+    """A long plan shows the rows around the next item."""
+    items = found["items"]
+    at = next((number for number, item in enumerate(items) if item["id"] == found["next"]), len(items))
+    first = 0 if everything else max(0, min(at - MOST_ROWS // 2, len(items) - MOST_ROWS))
+    shown = items if everything else items[first : first + MOST_ROWS]
+    width = min(32, max((len(item["id"]) for item in shown), default=0))
+    for item in shown:
+        name = item["proof"] or ("working" if item["id"] in state.active and not state.run.stopped else item["state"])
+        tries = f"{item['attempts']} attempt{'s' * (item['attempts'] != 1)}" if item["attempts"] else ""
+        extras = ", ".join(
+            filter(None, [tries, item["reviewed"] and "reviewed", item["cost_usd"] and f"${item['cost_usd']:.2f}"])
+        )
+        tone = "plain" if item["proof"] in ("claimed", "checked") else _TONES.get(item["state"], "plain")
+        say(
+            f"  {name:<8} {one_line(item['id']):<{width}}  {one_line(item['title'], 60)}{extras and f' ({extras})'}",
+            tone,
+        )
+    if len(shown) < len(items):
+        say(f"  and {len(items) - len(shown)} more: onward status --all", "quiet")

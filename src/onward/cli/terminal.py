@@ -1,0 +1,35 @@
+"""Printing. Text from plans, agents and logs never reaches the terminal with its escapes in it."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+import click
+
+from onward.cli.narration import Line, Tone
+from onward.errors import plain
+
+_COLOURS = {"good": "green", "bad": "red", "attention": "yellow"}
+
+
+def say(text: str = "", tone: Tone = "plain", *, err: bool = False) -> None:
+    """A terminal that has gone away must not stop a run from cleaning up."""
+    styled = plain(text)
+    if tone != "plain" and not os.environ.get("NO_COLOR"):
+        styled = click.style(styled, fg=_COLOURS.get(tone), dim=tone == "quiet" or None)
+    try:
+        click.echo(styled, err=err)
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
+def say_all(lines: Iterable[Line]) -> None:
+    for line in lines:
+        say(*line)
+
+
+def print_json(value: object) -> None:
+    click.echo(json.dumps(value))

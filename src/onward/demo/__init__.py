@@ -1,0 +1,1 @@
+"""The demo: a small project, and a script that plays the agent."""

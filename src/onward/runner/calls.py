@@ -1,0 +1,201 @@
+"""An agent call in the cycle: lay out the workspace, build the prompt, run the agent, and take in what it did."""
+
+import re
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onward.agents import agent_for
+from onward.agents.base import Request
+from onward.core import events
+from onward.core.state import State
+from onward.core.steps import Call
+from onward.core.values import Failure, Reply, Role, Work, Written
+from onward.errors import compact_error, redact_stream
+from onward.proof import sort_check_files
+from onward.runner import checks, invoke, prompt
+from onward.runner.config import Rung, Settings
+from onward.runner.processes import Exit
+from onward.runner.reading import on_disk
+from onward.runner.session import Job
+from onward.runner.workspace import listing
+from onward.store import history
+from onward.store.project import OWN, short_hash
+from onward.store.shelf import LEFTOVERS, way_back
+from onward.store.trees import Comparison, overlay
+
+RUN = f"{OWN}/run"  # ignored by git, and inside the workspace, where a sandboxed agent can reach it
+_MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
+
+
+@dataclass(frozen=True)
+class AgentCall:
+    """What a Python function that stands for an agent is given. It may return a report, as a dict."""
+
+    prompt: str
+    item: str
+    role: Role
+    attempt: int
+    workspace: Path
+
+
+def request_for(
+    settings: Settings,
+    rung: Rung,
+    role: Role,
+    folder: Path,
+    scratch: Path,
+    env: Mapping[str, str],
+    *commands: str,
+    budget: float | None = None,
+) -> Request:
+    env = {**env, **history.AGENT_IDENTITY, "ONWARD_ROLE": role, "ONWARD_REPORT": str(folder / RUN / "report.json")}
+    allow = (*commands, *settings.allow)
+    return Request(role, folder, scratch, env, rung.model, settings.permissions, allow, rung.agent_args or (), budget)
+
+
+def clear_run_folder(folder: Path) -> Path:
+    shutil.rmtree(folder / RUN, ignore_errors=True)
+    (folder / RUN).mkdir(parents=True, exist_ok=True)
+    return folder / RUN
+
+
+def _starting_point(job: Job, step: Call) -> Work:
+    progress, start = job.state.progress(step.item), job.start_of(step.item)
+    if step.role == "check" or not progress.work:
+        return start
+    work = job.on_tip(progress.work)
+    if step.role == "work" and progress.written:  # frozen files come back, and a rewritten check replaces the old
+        frozen = set(progress.written.files) - set(start.conflicts)
+        return work.but(tree=overlay(job.space.git, work.tree, start.tree, frozen))
+    return work
+
+
+def _write_prompt(job: Job, step: Call, start: Work, logs: Path) -> None:
+    session, space, site = job.session, job.space, job.session.site
+    run, extra = clear_run_folder(space.folder), {}
+    failure = prompt.latest_failure(job.state, step)
+    if failure and failure.log and (source := site.shelf.logs / failure.log).is_file():
+        with (run / "failure.log").open("wb") as copy:
+            copy.writelines(redact_stream(checks.chunks(source), site.secrets))
+        extra["log"] = f"{RUN}/failure.log"
+    if step.role == "review":
+        diff = space.git.run("diff-tree", "-p", "--stat", "--no-ext-diff", start.base, start.tree).stdout
+        (run / "work.diff").write_bytes(b"".join(redact_stream([diff], site.secrets)))
+        extra["diff"] = diff[:20_000].decode(errors="replace")
+    with session.lock:
+        if session.subjects is None:
+            session.subjects = space.git("log", "-5", "--format=%h %s", space.tip, "--").splitlines()
+        pending, subjects = list(session.journal.pending), list(session.subjects)
+
+    def files(path: str) -> bytes | None:
+        return on_disk(space.root)(path) or on_disk(site.project.top)(path)
+
+    context = prompt.Context(site.project, files, session.plan, session.path, pending, subjects, site.secrets)
+    logs.parent.mkdir(parents=True, exist_ok=True)
+    text = prompt.build(context, job.state, step, conflicts=start.conflicts, **extra)
+    invoke.log_file(logs, "prompt").write_text(text, encoding="utf-8", errors="replace")
+
+
+def _scratch(job: Job, step: Call) -> Path:
+    """The same folder for as long as the same call is made again."""
+    state: State = job.state
+    progress = state.progress(step.item)
+    key = (job.session.journal.wal, step.item, state.items[step.item].digest, step.role, progress.calls, progress.said)
+    return job.session.site.shelf.logs / f"0-{short_hash(repr(key))}"
+
+
+def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exit, dict[str, Any]]:
+    session, folder = job.session, job.space.folder
+    env = {**session.site.env, "ONWARD_ITEM": step.item, "ONWARD_ATTEMPT": str(step.attempt)}
+    if function := session.functions.get(rung.agent):
+        text = invoke.log_file(logs, "prompt").read_text(encoding="utf-8")
+        return _call_function(function, AgentCall(text, step.item, step.role, step.attempt, folder))
+    commands = job.state.gate_checks(step.item).values()
+    request = request_for(
+        session.settings, rung, step.role, folder, _scratch(job, step), env, *commands, budget=step.budget_usd
+    )
+    idle = job.state.run.policy.limits.idle_timeout
+    reply, ended = invoke.invoke(
+        session.site.processes, agent_for(rung.agent), request, logs, step.timeout, idle, job.activity
+    )
+    if not ended.cancelled and reply.outcome not in ("usage_limit", "passing_fault"):
+        shutil.rmtree(request.scratch, ignore_errors=True)
+    return reply, ended, invoke.read_report(folder / RUN / "report.json")
+
+
+def _call_function(function: Callable[..., Any], given: AgentCall) -> tuple[Reply, Exit, dict[str, Any]]:
+    began = time.monotonic()
+    try:
+        said, reply = function(given), Reply("finished")
+    except Exception as error:
+        said, reply = None, Reply("crashed", compact_error(error))
+    ended = Exit(0, round(time.monotonic() - began, 3), None, False)
+    return reply, ended, dict(said) if isinstance(said, Mapping) else {}
+
+
+def call(job: Job, step: Call) -> events.Event:
+    session, space, site = job.session, job.space, job.session.site
+    rung = (step.role == "review" and session.settings.reviewer) or session.settings.ladder[step.rung]
+    start = _starting_point(job, step)
+    space.load(start.tree)
+    checks.set_up(job)
+    logs = site.shelf.logs / job.name
+    _write_prompt(job, step, start, logs)
+    space.note(call=job.name, agent=rung.agent)
+    job.activity.action, began = "", time.time()
+    reply, ended, raw = _run_agent(job, step, rung, logs)
+    reply = invoke.with_report(reply, raw, site.secrets)
+    found = space.capture(step.item, began)
+    changed = space.tree != start.tree if space.tip == start.base else space.tree != job.on_tip(start).tree
+    marked = tuple(path for path in start.conflicts if _MARKER.search(on_disk(space.root)(path) or b""))
+    work = Work(space.tip, space.tree, marked)
+    if ended.cancelled:
+        ref = site.shelf.save(step.item, work.tree, work.base, "interrupted") if changed else None
+        return events.Cut(step.item, reply.usage, ref)
+
+    event = events.Returned(step.item, step.role, reply, ended.seconds, None, changed, log=job.name)
+    event = event.but(report=invoke.report_of(raw, site.secrets))
+    if found.problems:
+        text = "\n".join(found.problems)
+        kinds = short_hash(text.partition(" ")[0])
+        event = event.but(problem=Failure("the work cannot be committed", text, found.problems[0][:200], kinds))
+    if step.role == "work":
+        if reply.outcome in ("cut_short", "crashed"):
+            found.notices.append(f"The agent did not finish: {reply.message[:200]}")
+        event = event.but(work=work)
+    elif step.role == "check":
+        event = _take_check(job, event, invoke.tidy(raw.get("check"), site.secrets, 2000), found.notices)
+    elif changed:
+        ref = site.shelf.save(LEFTOVERS, work.tree, work.base, "a reviewer's changes")
+        found.notices.append(f"The reviewer changed files, which does not count. {way_back(ref)}")
+    return event.but(notices=tuple(found.notices))
+
+
+def _take_check(job: Job, event: events.Returned, command: str, notices: list[str]) -> events.Returned:
+    """Keep the tests that the check's writer made, and none of its changes to the code under test."""
+    space, shelf, base = job.space, job.session.site.shelf, job.space.tree_of(job.space.tip)
+    ref = shelf.save(event.item, space.tree, space.tip, "a written check") if space.tree != base else None
+    if not command:
+        what = "no check was named"
+        return event.but(problem=Failure(what, 'The report had no "check": the command that runs the test.', "", what))
+    changed = space.git.changed(base, space.tree)
+    files = sort_check_files(
+        changed, Comparison(space.git, base, space.tree), command=command, folder=space.lease.prefix
+    )
+    if files.weakened:
+        what, names = "the check's writer changed existing tests", listing(files.weakened)
+        return event.but(
+            problem=Failure(what, f"Leave {names} alone, and put the new test in a new file.", names, what)
+        )
+    if files.dropped and ref:
+        notices.append(f"Put back, as the work is not the check writer's: {listing(files.dropped)}. {way_back(ref)}")
+    tree = overlay(space.git, space.tree, base, files.dropped)
+    if tree != base:
+        shelf.save(event.item, tree, space.tip, "a written check")
+    old = job.state.progress(event.item).written
+    frozen = tuple(sorted({*files.frozen, *(old.files if old else ())}))
+    return event if event.problem else event.but(written=Written(command, frozen, Work(space.tip, tree)))

@@ -1,0 +1,215 @@
+"""The one way onto the branch: hooks, then a commit of the very tree that was checked, with the journal in it."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+
+from onward.core import events, steps
+from onward.core.values import Failure, Work, Written
+from onward.errors import redact
+from onward.plans import read_plan
+from onward.refusal import Refusal
+from onward.runner import checkout, checks
+from onward.runner.processes import Cancelled
+from onward.runner.reading import on_disk
+from onward.runner.session import Job, Session
+from onward.runner.workspace import Workspace
+from onward.store import history, memory
+from onward.store.git import GitError
+from onward.store.memory import one_line, text_of
+
+
+class Obstructed(Refusal):
+    """A person's uncommitted changes are in the way."""
+
+
+class Moved(Refusal):
+    """Someone else moved the branch first."""
+
+
+def _write_records(session: Session, space: Workspace, closing: events.Event) -> list[str]:
+    """Append the pending events to the journal and the memory files."""
+    own, read = session.site.project.own, on_disk(space.root)
+    journal, lines = session.journal.addition(space.root, closing)
+    ragged = not (read(journal) or b"\n").endswith(b"\n")
+    added = {journal: b"\n" * ragged + lines}
+    rows = defaultdict(list)
+    for name, text in memory.entries((*session.journal.pending, closing)):
+        rows[name].append(redact(text, session.site.secrets))
+    rewritten = {}
+    for name in memory.HEADS:
+        if rows[name] or not (space.root / own(name)).exists():
+            old = text_of(read(own(name)) or b"")  # rewritten whole, in case an editor saved it in another encoding
+            rewritten[own(name)] = (old + memory.addition(name, old, rows[name])).encode(errors="replace")
+    if read(own(".gitattributes")) is None:
+        rewritten[own(".gitattributes")] = memory.ATTRIBUTES.encode()
+    (space.root / journal).parent.mkdir(parents=True, exist_ok=True)
+    for files, mode in ((rewritten, "wb"), (added, "ab")):
+        for path, data in files.items():
+            with (space.root / path).open(mode) as file:
+                file.write(data)
+    return [*rewritten, *added]
+
+
+def commit(
+    session: Session,
+    space: Workspace,
+    closing: events.Event,
+    message: str,
+    flag: tuple[str, bool, Written | None] | None = None,
+) -> None:
+    """Commit the workspace's tree. `flag` is an item, whether it is done, and its written check."""
+    site, read = session.site, on_disk(space.root)
+    with session.lock:
+        closing, plan, data, old = session.journal.stamp(closing), session.plan, session.plan_bytes, space.tip
+        session.journal.sync()
+        paths = []
+        try:
+            if flag:
+                item, done, written = flag
+                if (found := read(session.path) or b"") != data:
+                    plan = read_plan(found, session.path, checks_from=session.settings.checks_from)
+                data = plan.mark(item, done)
+                plan = read_plan(data, session.path, checks_from=session.settings.checks_from)
+                paths.append(session.path)
+                (space.root / session.path).write_bytes(data)
+                if written or session.state.items[item].written:
+                    paths.append(name := site.project.own("checks.json"))
+                    (space.root / name).write_bytes(memory.write_check(read(name), name, session.path, item, written))
+            paths += _write_records(session, space, closing)
+        finally:
+            space.add(paths)
+        new = history.commit_tree(space.git, space.tree, old, message, session.sign)
+        why = f"onward: {message.splitlines()[0]}"
+        try:
+            if not space.lease.in_place:
+                checkout.advance(site, session.branch, old, new, why)
+            space.advance(new, why)
+        except GitError:
+            if site.project.tip(session.branch) not in (old, new):
+                raise Moved("the branch moved while Onward was committing. Run again.") from None
+            raise
+        session.tip, session.plan, session.plan_bytes = new, plan, data
+        session.subjects = session.subjects and [f"{new[:7]} {message.splitlines()[0]}", *session.subjects[:4]]
+        session.journal.committed(closing, new)
+        session.fold(closing)
+        session.note_plan(read)
+
+
+def await_checkout(session: Session, paths: Collection[str], patience: float) -> None:
+    """With worktrees: wait until the user's own uncommitted changes are out of a landing's way."""
+    if session.settings.in_place:
+        return
+    project, deadline, said = session.site.project, time.time() + patience, None
+    appended = {project.own(name) for name in (*memory.HEADS, "checks.json", ".gitattributes")}
+
+    def touched(path: str) -> bool:
+        return path in paths or path in appended or path.startswith(project.own("journal/"))
+
+    while True:
+        with session.lock:  # not while another of our commits is half way into the checkout
+            reason = checkout.obstacle(project, session.branch, touched)
+        if not reason:
+            return
+        if time.time() >= deadline:
+            raise Obstructed(reason)
+        if reason != said:
+            session.site.say(f"Waiting to land: {(said := reason)}")
+        time.sleep(0.5)
+        if session.site.processes.cancelled:
+            raise Cancelled
+
+
+def _hook(job: Job, name: str, *args: str) -> Failure | None:
+    """Run a git hook as `git commit` would, with the work staged."""
+    space = job.space
+    if not os.access(space.hooks() / name, os.X_OK):
+        return None
+    job.activity.action = f"git hook {name}"
+    env = {**job.session.site.env, "GIT_INDEX_FILE": str(space.index), "GIT_EDITOR": ":"}
+    ended, log = checks.execute(job, ["git", "hook", "run", name, "--", *args], env, space.root)
+    return checks.failure_of(job, f"the {name} hook", name, ended, log)
+
+
+def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
+    session = job.session
+    title = one_line(job.state.items[step.item].title, 72)
+    head = session.settings.commit_message.format(id=one_line(step.item), title=title, summary=summary).strip()
+    body = summary if "{summary}" not in session.settings.commit_message else ""
+    trailers = (
+        f"{history.trailers(step.item, session.path)}\nOnward-Attempt: {attempt}\nOnward-Proof: {step.evidence.level}"
+    )
+    file: Path = job.space.home / "COMMIT_EDITMSG"
+    file.write_text(
+        redact("\n\n".join(filter(None, (head, body, trailers))), session.site.secrets) + "\n", "utf-8", "replace"
+    )
+    if failure := _hook(job, "prepare-commit-msg", str(file), "message") or _hook(job, "commit-msg", str(file)):
+        raise Refusal(
+            f"{failure.what} on the message {head!r}:\n{failure.text}\n"
+            'Set `commit_message` in onward.toml to a form that it takes, such as "feat: {title}".'
+        )
+    message = file.read_text("utf-8", "replace")
+    return message if history.trailers(step.item, session.path) in message else f"{message.rstrip()}\n\n{trailers}"
+
+
+def land(job: Job, step: steps.Land) -> events.Event | None:
+    session, space, progress = job.session, job.space, job.state.progress(step.item)
+    if not checks.load_for(job, step.item, "work"):
+        return events.Outdated(step.item)
+    base, checked = space.tip, space.tree
+    if os.access(space.hooks() / "pre-commit", os.X_OK):
+        failure = _hook(job, "pre-commit")
+        space.take_staged()
+        if space.settle(keep_edits=True) or space.tree != checked:
+            said = "The pre-commit hook changes the files each time that it runs."
+            failure = failure or Failure("the pre-commit hook does not settle", said, said, "unsettled")
+            return events.Refused(step.item, failure, Work(space.tip, space.tree))
+        if failure:
+            return events.Refused(step.item, failure)
+    summary = progress.cycle.report.summary if progress.cycle and progress.cycle.report else ""
+    message = _message(job, step, summary, progress.attempts)
+    if not space.lease.in_place:
+        await_checkout(session, {session.path, *space.git.changed(base, checked)}, step.patience)
+    passed = events.Passed(step.item, step.evidence, progress.attempts, summary)
+    with session.lock:
+        if space.tip != base or (not space.lease.in_place and session.reread() != base):
+            return events.Outdated(step.item)
+        try:
+            commit(session, space, passed, message, (step.item, True, job.state.written(step.item)))
+        except Moved:
+            space.settle()
+            return events.Outdated(step.item)
+    return None
+
+
+def after_landing(job: Job) -> None:
+    if os.access(job.space.hooks() / "post-commit", os.X_OK):
+        _hook(job, "post-commit")  # as in git, its exit code changes nothing
+        job.space.settle()
+
+
+def reopen(job: Job, step: steps.Reopen) -> None:
+    session, failure = job.session, job.state.run.red[step.item]
+    if broke_it := checks.culprit(job, step.item):
+        failure = failure.but(what=f"it had passed, but commit {one_line(broke_it, 120)} broke its check")
+    elif not job.state.progress(step.item).evidence:
+        failure = failure.but(what="it was ticked in the plan, but its check fails")
+    await_checkout(session, {session.path}, 0)
+    job.space.load(job.on_tip(None).tree)
+    closing = events.Reopened(step.item, failure, step.blocked)
+    message = f"Reopen {one_line(step.item)}: its check is red"
+    commit(session, job.space, closing, message, (step.item, False, job.state.written(step.item)))
+
+
+def commit_records(session: Session, closing: events.Event) -> None:
+    """A commit of the journal and the memory files alone. Hooks do not run."""
+    await_checkout(session, (), 0)
+    with session.spaces.take(None, session.reread() if not session.settings.in_place else session.tip) as space:
+        space.settle()
+        if space.tree != space.tree_of(space.tip) and space.lease.item:
+            session.site.shelf.save(space.lease.item, space.tree, space.tip, "the run stopped")
+        session.reread(space.tip if space.lease.in_place else None)
+        space.load(space.tree_of(space.tip))
+        commit(session, space, closing, "Record Onward's progress")

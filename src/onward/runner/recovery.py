@@ -1,0 +1,176 @@
+"""Taking the checkout, and first clearing up after a run that died in it. A crash here is recovered the same way."""
+
+import os
+import secrets
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from onward.core.events import FORMAT, Cut
+from onward.core.values import Usage
+from onward.errors import find_secrets
+from onward.refusal import Refusal
+from onward.runner import checkout, invoke, reaper, spaces
+from onward.runner.processes import Cancelled, Processes
+from onward.runner.site import Site
+from onward.runner.untracked import UserFiles
+from onward.runner.workspace import OPERATIONS, Workspace, listing
+from onward.store import flight, gitlocks, history
+from onward.store.flight import Lease
+from onward.store.git import Git
+from onward.store.journal import Journal
+from onward.store.project import Project
+from onward.store.shelf import LEFTOVERS, Shelf, way_back
+from onward.store.status import scan
+from onward.store.trees import overlay
+
+GRACE = 30  # seconds after a dead run's last heartbeat, from which changes are a person's
+BEAT = 1
+
+
+@contextmanager
+def holding(project: Project, say: Callable[[str], None]) -> Iterator[Site]:
+    project.git.require_version()
+    with flight.locked(project), ExitStack() as stack:
+        tag, env = secrets.token_hex(8), project.git.env
+        processes = Processes(tag, flight.heartbeat_file(project))
+        stack.callback(processes.close)
+        project.git = Git(project.top, reaper.tagged(env, tag))
+        site = Site(project, processes, Shelf(project), project.git.env, find_secrets(env), say)
+        stack.enter_context(_signals(site))
+        spared = _end_the_dead_run(site)
+        flight.take_off(project, tag)
+        stack.callback(_touch_down, project)
+        stack.enter_context(_heartbeat(site))
+        _clear_up(site, spared)
+        try:
+            yield site
+        except Cancelled:  # outside the loop, which has its own way to stop
+            raise SystemExit(128 + (site.signal or signal.SIGINT)) from None
+
+
+def _touch_down(project: Project) -> None:
+    if not any(spaces.homes(project).glob("*/lease.jsonl")) and not (project.private / "advance.json").exists():
+        flight.touch_down(project)
+
+
+@contextmanager
+def _signals(site: Site) -> Iterator[None]:
+    def handle(number: int, _: object) -> None:
+        site.signal = site.signal or number
+        site.processes.cancelled = True
+
+    numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+    if numbers and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _heartbeat(site: Site) -> Iterator[None]:
+    stop = threading.Event()
+
+    def beat() -> None:
+        while not stop.wait(BEAT):
+            with suppress(OSError):
+                flight.beat(site.project, list(site.activities.values()))
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _end_the_dead_run(site: Site) -> set[str]:
+    """End its survivors and remove their locks. Returns the files that a person has changed since it died."""
+    project = site.project
+    if not (dead := flight.read_flight(project)):
+        return set()
+    if reaper.end(dead.tag):
+        flight.beat(project, [])
+    horizon = flight.last_beat(project) + GRACE
+    for lock in gitlocks.clear_ours(project, dead.started, horizon):
+        site.say(f"Removed {lock}, which the run that died had left")
+    if not any(spaces.homes(project).glob("*/lease.jsonl")):
+        spaces.remove_worktrees(project)
+
+    def late(path: Path) -> bool:
+        while not os.path.lexists(path):  # a removal shows in the folder's time
+            path = path.parent
+        return path.lstat().st_mtime > horizon
+
+    home = spaces.homes(project) / spaces.MAIN
+    lease = flight.read_lease(home)
+    if not lease and not (project.private / "advance.json").exists():
+        return set()
+    if any((project.git_dir / marker).exists() and late(project.git_dir / marker) for marker in OPERATIONS):
+        checkout.require_ready(project)
+    touched = [path for path in UserFiles(project.top, home).disturbed() if os.path.lexists(project.top / path)]
+    with suppress(Refusal):  # a torn index shows nothing
+        status = scan(project.git, write_index=False)
+        touched += [*status.dirty, *status.new]
+    spared = {path for path in touched if late(project.top / path)}
+    if lease and spared:  # written down, because our own heartbeat is about to move the horizon
+        space = Workspace(project, site.shelf, home, lease, site.say)
+        space.note(spared=tuple({*lease.spared, *map(os.fsencode, spared)}))
+    return spared
+
+
+def _clear_up(site: Site, spared: set[str]) -> None:
+    project = site.project
+    checkout.finish_advance(site, spared)
+    for home in sorted(spaces.homes(project).glob("*")):
+        lease = flight.read_lease(home)
+        if lease and lease.in_place:
+            _recover(site, home, lease.but(root=str(project.top)))
+        elif lease and Path(lease.root, ".git").exists():
+            _recover(site, home, lease)
+        shutil.rmtree(home, ignore_errors=True)
+    spaces.remove_worktrees(project)
+
+
+def _recover(site: Site, home: Path, lease: Lease) -> None:
+    project, name = site.project, lease.item or LEFTOVERS
+    journal = Journal(project, lease.branch, lease.plan, site.secrets)
+    if lease.in_place and project.branch() != lease.branch and not history.moved_by_agent(project.git, "HEAD"):
+        lease = _follow_person(site, lease, name)
+    space = Workspace(project, site.shelf, home, lease, site.say)
+    space.begin(space.real.resolve("HEAD"))
+    found = space.absorb()
+    space.reset_real_index()
+    for line in (*found.notices, *found.problems):
+        site.say(line)
+    clean = overlay(space.git, space.tree_of(space.tip), space.tree, [os.fsdecode(path) for path in lease.spared])
+    ref = None
+    if paths := space.git.changed(clean, space.tree):
+        ref = site.shelf.save(name, space.tree, space.tip, "the run died")
+        site.say(f"The last run died. Set aside: {listing(paths)}. {way_back(ref)}")
+    if lease.item and lease.call:  # the core heeds this only if that call was still in flight
+        usage = invoke.usage_in_logs(lease.agent, site.shelf.logs / lease.call) if lease.agent else Usage()
+        journal.post(Cut(lease.item, usage, ref, v=FORMAT, id=f"{lease.call}.cut", at=round(time.time(), 3)))
+    space.switch(clean)
+    space.user_files.restore(found.disturbed)
+    space.close()
+
+
+def _follow_person(site: Site, lease: Lease, name: str) -> Lease:
+    """A person has gone to another branch. Leave them there, and take the agent's commits off ours from afar."""
+    git, ref = site.project.git, f"refs/heads/{lease.branch}"
+    head, (tip, buried) = git.resolve(ref), history.honest_tip(git, lease.branch, lease.tip)
+    if head and (buried or head != tip):
+        saved = site.shelf.save(name, git("rev-parse", f"{head}^{{tree}}"), tip, "an agent's commits")
+        git("update-ref", ref, history.undo(git, tip, buried) if buried else tip, head)
+        site.say(f"Took an agent's commits off {lease.branch}. {way_back(saved)}")
+    return lease.but(branch=site.project.branch() or "", tip=git.resolve("HEAD") or lease.tip)

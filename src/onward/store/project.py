@@ -1,0 +1,58 @@
+"""Where things are: the repository, the project's folder in it, and Onward's own files."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from onward.refusal import Refusal
+from onward.store.git import Git
+
+CONFIG = "onward.toml"
+OWN = ".onward"
+
+
+def slug(text: str) -> str:
+    """Any text as a part of a ref or file name. Different texts stay different."""
+    safe = re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:40]
+    return safe if safe == text and safe else f"{safe or 'x'}-{short_hash(text)}"
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:8]
+
+
+class Project:
+    """The project's folder is the nearest one, from `start` upwards, with a config, `.onward/` or a plan in it."""
+
+    def __init__(self, start: Path, env: Mapping[str, str], has_plan: Callable[[Path], object]) -> None:
+        start = start.resolve()
+        done = Git(start, env).run(
+            "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir", ok=(0, 128)
+        )
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip()
+            if "not a git repository" in said:
+                raise Refusal(f"{start} is not in a git repository. Go to your project, or run `git init` here.")
+            raise Refusal(f"git cannot work in {start}:\n{said}")
+        lines = done.stdout.decode(errors="surrogateescape").split("\n")
+        self.top, self.git_dir, self.common_dir = (Path(line) for line in lines[-4:-1])
+        inside = [folder for folder in (start, *start.parents) if self.top in folder.parents]
+        marked = (
+            folder for folder in inside if (folder / CONFIG).exists() or (folder / OWN).is_dir() or has_plan(folder)
+        )
+        self.folder = next(marked, self.top)
+        self.prefix = "" if self.folder == self.top else f"{self.folder.relative_to(self.top).as_posix()}/"
+        self.private = self.git_dir / "onward"  # out of reach of an agent's tidy-up
+        self.git = Git(self.top, env)
+
+    def own(self, name: str = "") -> str:
+        """The path, from the top of the repository, of one of Onward's files."""
+        return f"{self.prefix}{OWN}/{name}"
+
+    def branch(self) -> str | None:
+        name = self.git.ask("symbolic-ref", "--quiet", "HEAD")
+        return name and name.removeprefix("refs/heads/")
+
+    def tip(self, branch: str | None) -> str | None:
+        return self.git.resolve(f"refs/heads/{branch}" if branch else "HEAD")

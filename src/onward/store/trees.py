@@ -1,0 +1,92 @@
+"""Making trees and commits without touching any checkout."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from onward.store.git import Git, nul_list
+
+_ONWARD = {
+    f"GIT_{who}_{what}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for what, value in (("NAME", "Onward"), ("EMAIL", "onward@onward.invalid"))
+}
+
+
+@contextmanager
+def scratch_index(git: Git, tree: str | None) -> Iterator[Git]:
+    with tempfile.TemporaryDirectory(prefix="onward-") as folder:
+        indexed = Git(git.folder, git.env, Path(folder) / "index")
+        indexed("read-tree", tree or "--empty")
+        yield indexed
+
+
+def private_commit(git: Git, tree: str, *parents: str, message: str = "-") -> str:
+    """A commit for Onward's own use, never for a branch: unsigned, and under its own name."""
+    args = [part for parent in parents for part in ("-p", parent)]
+    return git("commit-tree", "--no-gpg-sign", *args, tree, stdin=os.fsencode(message), env=_ONWARD)
+
+
+def overlay(git: Git, tree: str, source: str, paths: Collection[str]) -> str:
+    """`tree`, with these paths as they are in `source`, or gone if they are not in it."""
+    wanted = set(paths)
+    fields = git.names("diff-tree", "-r", "-z", "--no-renames", tree, source) if wanted else []
+    changes = [(meta.split(), path) for meta, path in zip(fields[::2], fields[1::2], strict=True) if path in wanted]
+    return _amend(git, tree, [f"{meta[1]} {meta[3]}\t{path}" for meta, path in changes])
+
+
+def with_files(git: Git, tree: str, files: Mapping[str, bytes | None], modes_from: str) -> str:
+    """`tree`, with these contents. None removes a file."""
+    listed = (line.split("\t", 1) for line in git.names("ls-tree", "-z", modes_from, "--", *files))
+    modes = {path: meta.split()[0] for meta, path in listed}
+    rows = [
+        f"0 {'0' * len(tree)}\t{path}"
+        if data is None
+        else f"{modes.get(path, '100644')} {git('hash-object', '-w', '--stdin', stdin=data)}\t{path}"
+        for path, data in files.items()
+    ]
+    return _amend(git, tree, rows)
+
+
+def _amend(git: Git, tree: str, rows: list[str]) -> str:
+    if not rows:
+        return tree
+    with scratch_index(git, tree) as indexed:
+        indexed("update-index", "-z", "--index-info", stdin=nul_list(rows))
+        return indexed("write-tree")
+
+
+def merge(git: Git, base: str, ours: str, theirs: str) -> tuple[str, tuple[str, ...]]:
+    """A three-way merge of trees or commits: the tree, and the files in it that conflict."""
+    root = private_commit(git, f"{base}^{{tree}}")
+    sides = [private_commit(git, f"{side}^{{tree}}", root) for side in (ours, theirs)]
+    done = git.run("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides, ok=(0, 1))
+    tree, *conflicts = os.fsdecode(done.stdout).split("\0")
+    return tree, tuple(dict.fromkeys(path for path in conflicts if path))
+
+
+class Comparison:
+    """The files of two trees, read when they are asked for."""
+
+    def __init__(self, git: Git, old: str, new: str) -> None:
+        self._git, self._old, self._new = git, old, new
+        self._read: dict[str, list[bytes | None]] = {}
+        self._paths: list[str] | None = None
+
+    def _both(self, path: str) -> list[bytes | None]:
+        if path not in self._read:
+            self._read[path] = self._git.blobs([f"{self._old}:{path}", f"{self._new}:{path}"])
+        return self._read[path]
+
+    def before(self, path: str) -> bytes | None:
+        return self._both(path)[0]
+
+    def after(self, path: str) -> bytes | None:
+        return self._both(path)[1]
+
+    def paths(self) -> list[str]:
+        if self._paths is None:
+            self._paths = self._git.names("ls-tree", "-r", "-z", "--name-only", self._old)
+        return self._paths
