@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from onward.cli import options
-from onward.cli.run import finish, tell
+from onward.cli.run import finish
+from onward.cli.screen import Lines
 from onward.cli.terminal import say
 from onward.runner import landed, reading
 
@@ -39,7 +40,7 @@ def verify(clean: bool, **flags: Any) -> None:
     """
     project = reading.open_project()
     if not clean:
-        session = landed.verify(project, flags, say, tell)
+        session = landed.verify(project, flags, say, Lines().hear)
         finish(session.state, session.command)
     failures = landed.verify_clean(project, flags, say)
     for failure in failures:

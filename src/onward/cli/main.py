@@ -17,6 +17,9 @@ COMMANDS = {
     "plan": ("plan", "command", "Have an agent draft a plan from a goal."),
     "run": ("run", "command", "Work through the plan, or resume."),
     "status": ("status", "command", "What passed, at what cost, and what needs you."),
+    "log": ("log", "command", "What has happened, event by event."),
+    "show": ("show", "command", "One item: attempts, failures, evidence, diff and prompt."),
+    "report": ("report", "command", "A page to share, or a pull-request description."),
     "pause": ("people", "pause", "Stop the live run after its current cycle."),
     "tell": ("people", "tell", "Say something to every later attempt."),
     "answer": ("people", "answer", "Answer an item's question."),
@@ -26,6 +29,7 @@ COMMANDS = {
     "revert": ("landed", "revert", "Undo an item's work and reopen it."),
     "verify": ("landed", "verify", "Rerun the checks of the items that passed."),
     "replay": ("replay", "command", "Refold the journal, and check each recorded decision."),
+    "worker": ("worker", "command", "Make agent calls for a run on another machine."),
     "compact": ("compact", "command", "Cut a log down to the lines that say what failed."),
 }
 

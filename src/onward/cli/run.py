@@ -1,25 +1,26 @@
 """`onward run`."""
 
-import json
 import os
 import shlex
 import sys
 from typing import Any
 
 import click
-import msgspec
 
 from onward.cli import options
-from onward.cli.narration import narrate
-from onward.cli.terminal import say, say_all
+from onward.cli.screen import JsonLines, Lines
+from onward.cli.terminal import say
 from onward.core.decide import next_item
-from onward.core.events import Event, RunStarted
+from onward.core.events import RunStarted
 from onward.core.state import State
 from onward.core.steps import Call
 from onward.core.turn import turn
 from onward.core.values import Role
 from onward.errors import find_secrets, redact
 from onward.runner import prompt, reading, start, words
+from onward.runner.config import Settings
+from onward.runner.remote import Remote
+from onward.runner.site import Site
 from onward.store.project import Project
 
 
@@ -37,6 +38,9 @@ from onward.store.project import Project
 @click.option("--branch", metavar="NAME", help="Work on this branch, making it if need be.")
 @options.switch("--worktree", "Work in a worktree, and leave this checkout to you.")
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="Work on N items at once, in worktrees.")
+@click.option(
+    "--cluster", metavar="ADDRESS", help="Send agent calls to `onward worker`s, through this Temporal server."
+)
 @options.switch("--once", "One cycle only.")
 @options.switch("--wait", "Stay alive for a person's answer, instead of exiting 3.")
 @options.switch("--dry-run", "Show what was understood and the next prompt; change nothing.")
@@ -60,19 +64,27 @@ def command(**flags: Any) -> None:
         _dry_run(project, flags)
         return
     typed = redact(shlex.join(["onward", *sys.argv[1:]]), find_secrets(os.environ)).encode(errors="replace").decode()
-    if shown.json:
-        session = start.run(project, flags, lambda line: say(line, err=True), command=typed, listener=_print_event)
-    else:
-        session = start.run(project, flags, say, command=typed, listener=tell)
+    with _screen(as_json=shown.json) as screen:
+        session = start.run(
+            project, flags, screen.say, command=typed, listener=screen.hear, started=screen.watch, connect=_connect
+        )
     finish(session.state, typed, err=shown.json)
 
 
-def tell(event: Event, state: State) -> None:
-    say_all(narrate(event, state))
+def _screen(*, as_json: bool) -> Lines:
+    if as_json:
+        return JsonLines()
+    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return Lines()
+    from onward.cli.live import LiveView
+
+    return LiveView()
 
 
-def _print_event(event: Event, state: State) -> None:
-    say(redact(json.dumps(msgspec.to_builtins(event)), find_secrets(os.environ)))
+def _connect(site: Site, settings: Settings) -> Remote:
+    from onward.cluster import connect
+
+    return connect(site, settings)
 
 
 def finish(state: State, resume: str, *, err: bool = False) -> None:

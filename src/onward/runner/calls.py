@@ -114,6 +114,8 @@ def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exi
     if function := session.functions.get(rung.agent):
         text = invoke.log_file(logs, "prompt").read_text(encoding="utf-8")
         return _call_function(function, AgentCall(text, step.item, step.role, step.attempt, folder))
+    if session.remote:
+        return session.remote.call(job, step, rung, _scratch(job, step).name)
     commands = job.state.gate_checks(step.item).values()
     request = request_for(
         session.settings, rung, step.role, folder, _scratch(job, step), env, *commands, budget=step.budget_usd

@@ -57,6 +57,9 @@ class Settings(Value, frozen=True):
     worktree: bool = False
     jobs: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1
     copy: tuple[Text, ...] = ()
+    cluster: Text | None = None
+    remote: Text = "origin"
+    queue: Text = "onward"
     once: bool = False
     wait: bool = False
     dry_run: bool = False
@@ -67,7 +70,7 @@ class Settings(Value, frozen=True):
 
     @property
     def in_place(self) -> bool:
-        return not self.worktree and self.jobs == 1
+        return not self.worktree and self.jobs == 1 and not self.cluster
 
     @property
     def ladder(self) -> list[Rung]:

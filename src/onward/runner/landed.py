@@ -30,7 +30,9 @@ def _view(project: Project, flags: Mapping[str, Any]) -> reading.View:
         raise Refusal("HEAD is detached. Switch to the branch that has the work.")
     start.require_writable(view.plan, view.path)
     elsewhere = view.branch != project.branch()
-    view.settings = view.settings.but(branch=view.branch, worktree=elsewhere or view.settings.worktree, jobs=1)
+    view.settings = view.settings.but(
+        branch=view.branch, worktree=elsewhere or view.settings.worktree, jobs=1, cluster=None
+    )
     if view.events:  # the last run's checks stand in for those that are not given
         last, given = view.state.run.policy, view.settings
         view.settings = given.but(check=given.check or last.check, item_check=given.item_check or last.item_check)

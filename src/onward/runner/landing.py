@@ -83,6 +83,9 @@ def commit(
             space.add(paths)
         new = history.commit_tree(space.git, space.tree, old, message, session.sign)
         why = f"onward: {message.splitlines()[0]}"
+        if session.remote and not session.remote.push(session.branch, new):
+            session.remote.pull(session.branch)
+            raise Moved("the remote's branch moved while Onward was committing. Run again.")
         try:
             if not space.lease.in_place:
                 checkout.advance(site, session.branch, old, new, why)
@@ -180,6 +183,7 @@ def land(job: Job, step: steps.Land) -> events.Event | None:
             commit(session, space, passed, message, (step.item, True, job.state.written(step.item)))
         except Moved:
             space.settle()
+            session.reread()
             return events.Outdated(step.item)
     return None
 

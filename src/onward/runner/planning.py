@@ -54,7 +54,9 @@ def plan(
         checkout.require_ready(project)
         if (branch := project.branch()) is None:
             raise Refusal("HEAD is detached, so the plan would be on no branch. Switch to one.")
-        settings = reading.settings_in(project, reading.on_disk(project.top), flags).but(worktree=False, jobs=1)
+        settings = reading.settings_in(project, reading.on_disk(project.top), flags).but(
+            worktree=False, jobs=1, cluster=None
+        )
         path, existing = _target(project, settings, source and source.resolve(), add)
         start.require_agent(settings, site.env)
         for note in start.prepare_agent(project, settings, settings.ladder[-1]):

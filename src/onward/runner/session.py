@@ -12,6 +12,7 @@ from onward.core.values import Work
 from onward.plans import Plan
 from onward.runner import reading
 from onward.runner.config import Settings
+from onward.runner.remote import Remote
 from onward.runner.site import Site
 from onward.runner.spaces import Spaces
 from onward.runner.workspace import Workspace
@@ -41,6 +42,7 @@ class Session:
     sign: bool
     command: str  # that resumes the run
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # that stand for an agent or a check
+    remote: Remote | None = None
     listeners: list[Listener] = field(default_factory=list)
     # Held to change the state, and from a commit's first write until its event is folded; notified of each event.
     lock: threading.Condition = field(default_factory=threading.Condition)

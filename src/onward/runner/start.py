@@ -1,7 +1,7 @@
 """Starting a run: every refusal comes before anything is changed or paid for."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from onward.refusal import Refusal
 from onward.runner import calls, checkout, loop, prompt, reading, recovery, words
 from onward.runner.config import Rung, Settings
 from onward.runner.notify import Notifier
+from onward.runner.remote import Connect
 from onward.runner.session import Listener, Session
 from onward.runner.site import Site
 from onward.runner.spaces import Spaces, editable_installs
@@ -53,6 +54,7 @@ def require_runnable(view: reading.View, functions: Functions) -> list[str]:
     require_writable(plan, view.path)
     require_agent(settings, project.git.env)
     rungs = [rung for rung in (*settings.ladder, settings.reviewer) if rung and rung.agent not in functions]
+    rungs = [] if settings.cluster else rungs  # they run on the workers
     notes = list(dict.fromkeys(note for rung in rungs for note in prepare_agent(project, settings, rung)))
     state = view.state.but(run=view.state.run.but(policy=settings.policy(plan.check)))
     pending = state.having("pending")
@@ -73,7 +75,7 @@ def require_runnable(view: reading.View, functions: Functions) -> list[str]:
         notes.append(f"The plan declares no dependencies, so its order is ignored: {settings.jobs} items start at once")
     if not settings.in_place and (names := editable_installs(project)):
         notes.append(
-            f"Warning: {', '.join(names)} is installed in editable mode from this checkout, so checks in a worktree may "
+            f"Warning: {', '.join(names)} is an editable install of this checkout, so checks in a worktree may "
             "test this checkout instead. Have `setup` make an environment in each worktree."
         )
     return notes
@@ -164,15 +166,24 @@ def run(
     command: str = "onward run",
     listener: Listener | None = None,
     functions: Functions | None = None,
+    connect: Connect | None = None,
     started: Callable[[Session], None] = lambda session: None,
 ) -> Session:
     """Start or resume. The session's state says how the run stopped."""
-    with recovery.holding(project, say) as site:
+    with recovery.holding(project, say) as site, ExitStack() as stack:
         checkout.require_ready(project)
         view = _enter_branch(site, flags)
+        remote = None
+        if view.settings.cluster:
+            if not connect:
+                raise Refusal("a cluster is driven from the command line: onward run --cluster ADDRESS")
+            remote = stack.enter_context(closing(connect(site, view.settings)))
+            remote.pull(view.settings.branch or view.branch or "")
+            view = _enter_branch(site, flags)
         notes = require_runnable(view, functions or {})
         notifier = Notifier(site, view.settings, command)
         with closing(notifier), opened(site, view, command, listener, functions or {}) as session:
+            session.remote = remote
             for note in notes:
                 say(note)
             session.listeners += [notifier.hear, lambda event, state: _write_state(session, event, state)]

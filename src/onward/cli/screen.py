@@ -1,0 +1,43 @@
+"""How a run shows itself when no terminal is watching: as plain lines, or as JSON."""
+
+import json
+import os
+from typing import Self
+
+import msgspec
+
+from onward.cli import terminal
+from onward.cli.narration import narrate
+from onward.core.events import Event
+from onward.core.state import State
+from onward.errors import find_secrets, redact
+from onward.runner.session import Session
+
+
+class Lines:
+    """Its methods are called from any thread; `hear` with the session's lock held."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def watch(self, session: Session) -> None:
+        """The run is about to start."""
+
+    def say(self, text: str) -> None:
+        terminal.say(text)
+
+    def hear(self, event: Event, state: State) -> None:
+        terminal.say_all(narrate(event, state))
+
+
+class JsonLines(Lines):
+    """Events on stdout, as the journal has them; words on stderr."""
+
+    def say(self, text: str) -> None:
+        terminal.say(text, err=True)
+
+    def hear(self, event: Event, state: State) -> None:
+        terminal.say(redact(json.dumps(msgspec.to_builtins(event)), find_secrets(os.environ)))
