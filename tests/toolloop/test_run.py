@@ -1,0 +1,28 @@
+"""The built-in agent under `onward run`."""
+
+import os
+import signal
+
+from tests.support.repo import items, until
+from tests.toolloop.support import environment
+
+
+def test_plan_is_finished_across_a_kill_in_mid_attempt(provider, serve, repo):
+    server = serve(
+        {"write": ["draft.txt", "first\n"]},
+        {"shell": "echo second >> draft.txt"},
+        {"text": "Never arrives.", "hang": 600},
+        {"calls": [{"shell": "mv draft.txt f1.txt"}, {"tool": "report", "input": {"notes": ["Drafts help."]}}]},
+        {"text": "Done."},
+    )
+    repo.env = environment(server.url, repo.side) | repo.env
+    repo.setup(items(1))
+    command = ("run", "--agent", "builtin", "--model", f"{provider}:m", "--permissions", "full")
+    first = repo.spawn(*command)
+    until(lambda: len(server.requests) == 3)
+    os.killpg(first.pid, signal.SIGKILL)
+    first.wait()
+    repo.onward(*command)
+    assert (repo.sh("git show HEAD:f1.txt"), repo.flags(), repo.clean()) == ("first\nsecond", [True], True)
+    assert len(server.requests) == 5 and server.requests[3].body == server.requests[2].body
+    assert "Drafts help." in repo.read(".onward/notes.md") and repo.column("attempts") == [1]
