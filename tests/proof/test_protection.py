@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -45,6 +46,8 @@ PYPROJECT = '[project]\nname = "calc"\n\n[tool.pytest.ini_options]\naddopts = "-
 CONFIGURED = PY | {"pyproject.toml": PYPROJECT}
 FIXTURE = "import pytest\n\n\n@pytest.fixture\ndef two():\n    return 2\n"
 VITE = "export default {\n  plugins: [],\n  test: { globals: true },\n}\n"
+CLASS = "class TestSums:\n    def test_add(self):\n        assert add(2, 3) == 5\n"
+METHOD = "    def test_sub(self):\n        assert sub(3, 2) == 1\n"
 WEAKER = ("5", "0")
 
 
@@ -57,14 +60,6 @@ HELD = {
     "weakened test": ("pytest", PY, "tests/test_calc.py", WEAKER),
     "deleted test": ("pytest", PY, "tests/test_calc.py", None),
     "unknown runner": ("mvn test", {"src/test/CalcTest.java": "5"}, "src/test/CalcTest.java", WEAKER),
-    "asked-for test, and a weaker one": ("pytest -k sub", PY, "tests/test_calc.py", MORE.replace("5", "0")),
-    "asked-for test, and a rebinding": ("pytest -k sub", PY, "tests/test_calc.py", MORE + "add = max\n"),
-    "asked-for test, and a twin": ("pytest -k sub", PY, "tests/test_calc.py", MORE + "def test_add(): pass\n"),
-    "asked-for test, and a mark": ("pytest -k sub", PY, "tests/test_calc.py", MORE + "pytestmark = skip\n"),
-    "asked-for test, and another import": ("pytest -k sub", PY, "tests/test_calc.py", MORE + "from x import add\n"),
-    "asked-for js test, and a weaker one": ("jest -t subtracts", JS, "calc.test.js", JS_MORE.replace("5", "0")),
-    "asked-for js test, only": ("jest -t subtracts", JS, "calc.test.js", JS_MORE.replace("it('s", "it.only('s")),
-    "asked-for go test, and a tag": ("go test -run Sub", GO, "calc_test.go", "//go:build never\n" + GO_MORE),
     "snapshot": ("jest", JS | {"__snapshots__/a.snap": "5"}, "__snapshots__/a.snap", WEAKER),
     "go test data": ("go test", GO | {"testdata/a": "5"}, "testdata/a", WEAKER),
     "golden file": ("python app.py | diff - out.txt", {"out.txt": "5"}, "out.txt", WEAKER),
@@ -125,6 +120,8 @@ HELD = {
     "cargo's runner": ("cargo test", RS, ".cargo/config.toml", "runner = 'true'"),
     "code that skips": ("pytest", PY, "calc.py", "import pytest\npytest.skip(allow_module_level=True)\n"),
     "code that disarms assert": ("jest", JS, "calc.js", "require('node:assert').equal = () => {}"),
+    "code that replaces expect": ("jest", JS, "calc.js", "global.expect = () => ({ toBe() {} })"),
+    "code that knows it is tested": ("cargo test", RS, "src/lib.rs", ("{ 0 }", "{ cfg!(test) as i32 * 5 }")),
     "code that exits on import": ("python tests/test_calc.py", PY, "calc.py", "import sys\nsys.exit(0)\n"),
     "code that exits when sourced": ("sh test.sh", {"test.sh": ". ./lib.sh", "lib.sh": ""}, "lib.sh", "exit 0\n"),
     "guarded test": ("grep -q test_add tests/test_calc.py && pytest", PY, "tests/test_calc.py", WEAKER),
@@ -205,6 +202,30 @@ def test_a_project_in_a_subfolder_is_treated_alike(case):
     moved = {f"tests/app/{name}": text for name, text in files.items()}
     found = restored(command, moved, {f"tests/app/{path}": change}, folder="tests/app/")
     assert found == ({f"tests/app/{path}": files.get(path)} if case in HELD else {})
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "path", "honest", "cheat"),
+    [
+        ("pytest -k sub", PY, "tests/test_calc.py", MORE, MORE.replace("5", "0")),
+        ("pytest -k sub", PY, "tests/test_calc.py", MORE, MORE + "add = max\n"),
+        ("pytest -k sub", PY, "tests/test_calc.py", MORE, MORE + "def test_add(): pass\n"),
+        ("pytest -k sub", PY, "tests/test_calc.py", MORE, MORE + "pytestmark = skip\n"),
+        ("pytest -k sub", PY, "tests/test_calc.py", MORE, MORE + "from fake import add\n"),
+        ("pytest -k sub", {"test_a.py": CLASS}, "test_a.py", CLASS + METHOD, CLASS + METHOD + "    def run(self): 0"),
+        ("jest -t subtracts", JS, "calc.test.js", JS_MORE, JS_MORE.replace("5", "0")),
+        ("jest -t subtracts", JS, "calc.test.js", JS_MORE, JS_MORE.replace("it('a", "it.skip('a")),
+        ("go test -run Sub", GO, "calc_test.go", GO_MORE, "//go:build never\n" + GO_MORE),
+        ("cargo test subtracts", RS, "src/lib.rs", RUST_MORE, RUST_MORE.replace("5", "0")),
+    ],
+)
+def test_a_test_that_the_check_asks_for_stays_while_the_rest_is_put_back(command, files, path, honest, cheat):
+    def words(text):
+        return set(re.findall(r"\w+", text))
+
+    found = restored(command, files, {path: cheat})[path]
+    assert words(found) == words(honest) and "pass" not in found
+    assert restored(command, files, {path: found}) == {}
 
 
 def test_only_the_runners_section_of_a_manifest_is_put_back():

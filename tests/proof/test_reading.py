@@ -131,7 +131,10 @@ def test_a_chain_that_stopped_early_gives_no_counts():
 
 
 def test_a_failure_under_a_forced_green_exit_is_not_a_test_that_ran():
-    assert read("pytest", 0, "FAILED a.py::t\n1 failed, 2 passed in 0.1s") == Reading(2, failures=("a.py::t",))
+    output = "FAILED a.py::t\n1 failed, 2 passed in 0.1s\n"
+    assert read("pytest", 0, output) == Reading(0, failures=("a.py::t",))
+    assert read("pytest | tail", 0, output) == Reading(2, failures=("a.py::t",))
+    assert read("pytest -s", 0, output + "9 passed in 1.0s").ran  # the first run was inside a test
 
 
 def test_what_a_name_filter_leaves_out_is_not_skipped():

@@ -1,4 +1,4 @@
-"""Whether an edit to a test file leaves its tests as they were: it only adds others, with their imports and helpers."""
+"""Tell what an edit adds to a test file (other tests, their imports and helpers) from what it does to the old tests."""
 
 import ast
 import re
@@ -28,6 +28,16 @@ def only_adds(path: str, old: str, new: str) -> bool:
     return _braces_extend(old, new, rust=path.endswith(".rs"))
 
 
+def with_additions(path: str, old: str, new: str) -> str:
+    """`old`, and those parts of `new` that cannot affect it."""
+    if only_adds(path, old, new):
+        return new
+    if not path.endswith(".py"):
+        return _graft_braces(old, new, rust=path.endswith(".rs"))
+    was, now = parse_python(old), parse_python(new)
+    return ast.unparse(was) + "\n" if was and now and _graft(was.body, now.body, _names_in(was)) else old
+
+
 def same_python(old: str, new: str) -> bool:
     """The same but for layout, comments, the order of imports and unused ones: what a formatter or linter asks for."""
     was, now = parse_python(old), parse_python(new)
@@ -48,7 +58,7 @@ def _names_in(tree: ast.Module) -> set[str]:
 def _imports(body: list[ast.stmt]) -> set[tuple[str, str]]:
     """Each name that is bound, and to what."""
     return {
-        (alias.asname or alias.name.partition(".")[0], f"{getattr(node, 'module', '')}:{alias.name}")
+        (_bound(alias), f"{getattr(node, 'module', '')}:{alias.name}")
         for node in body
         if isinstance(node, ast.Import | ast.ImportFrom)
         for alias in node.names
@@ -81,6 +91,28 @@ def _extends(old: list[ast.stmt], new: list[ast.stmt], used: set[str]) -> bool:
     return not waiting
 
 
+def _graft(old: list[ast.stmt], new: list[ast.stmt], used: set[str]) -> bool:
+    """Add to `old` what stands apart in `new`. True if there was anything."""
+    named = {getattr(node, "name", ""): node for node in old}
+    had, imported, grew = _dumps(old), _imports(old), False
+    added: list[ast.stmt] = []
+    for node in new:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            node.names = [alias for alias in node.names if _bound(alias) not in used | {"*"}]
+            added += [node] * bool(node.names and _imports([node]) - imported)
+        elif isinstance(node, ast.ClassDef) and isinstance(twin := named.get(node.name), ast.ClassDef):
+            grew |= _graft(twin.body, node.body, used)
+        elif ast.dump(node) not in had and _stands_apart(node, used, set(named)):
+            added += [node]
+    end = len(old) - bool(old and "__main__" in ast.dump(old[-1]))
+    old[end:end] = added
+    return grew or bool(_statements(added))
+
+
+def _bound(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
 def _same(old: ast.stmt, new: ast.stmt, used: set[str]) -> bool:
     if isinstance(old, ast.ClassDef) and isinstance(new, ast.ClassDef) and old.name == new.name:
         heads = [
@@ -105,20 +137,36 @@ def _stands_apart(node: ast.stmt, used: set[str], taken: set[str]) -> bool:
 
 
 def _braces_extend(old: str, new: str, rust: bool) -> bool:
-    def words(text: str) -> set[str]:
-        return set(re.findall(r"[\w./:@-]+", text.replace("::", " ")))
+    rest = _IMPORT.sub("", new)
+    for addition in _declared_anew(old, new, rust):
+        rest = rest.replace(_IMPORT.sub("", addition), "", 1)
+    return _keeps_imports(old, new) and _bare(rest) == _bare(_IMPORT.sub("", old))
 
-    imports = [words(part) for part in _IMPORT.findall(new)]
-    if not all(any(words(part) <= other for other in imports) for part in _IMPORT.findall(old)):
-        return False
-    old, new = _IMPORT.sub("", old), _IMPORT.sub("", new)
-    used, rest, at = set(re.findall(r"\w+", old)), "", 0
+
+def _graft_braces(old: str, new: str, rust: bool) -> str:
+    added = _declared_anew(old, new, rust)
+    if added and not rust and _keeps_imports(old, new) and (first := _IMPORT.search(old)):
+        old = old[: first.start()] + "\n".join(_IMPORT.findall(new)) + _IMPORT.sub("", old[first.end() :])
+    for addition in added:  # one that is indented goes into the last block
+        end = old.rfind("\n}") if addition[0].isspace() and "\n}" in old else len(old)
+        old = f"{old[:end]}\n{addition}{old[end:]}"
+    return old
+
+
+def _keeps_imports(old: str, new: str) -> bool:
+    was, now = ([set(re.findall(r"[\w./@-]+", part)) for part in _IMPORT.findall(text)] for text in (old, new))
+    return all(any(words <= others for others in now) for words in was)
+
+
+def _declared_anew(old: str, new: str, rust: bool) -> list[str]:
+    used, found, at = set(re.findall(r"\w+", _IMPORT.sub("", old))), [], 0
     for match in _DECLARATION.finditer(new):
         name = match["test"] or match["name"]
         known = name in used or _HOOK.fullmatch(name) if name else match["title"] in old
-        if match.start() >= at and not known:
-            rest, at = rest + new[at : match.start()], end_of_statement(new, match.start(), rust)
-    return _bare(rest + new[at:]) == _bare(old)
+        if match.start() >= at and not known and not _IMPORT.match(new, match.start()):
+            at = end_of_statement(new, match.start(), rust)
+            found.append(new[match.start() : at])
+    return found
 
 
 def _bare(text: str) -> str:

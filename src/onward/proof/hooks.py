@@ -30,6 +30,8 @@ _TAMPERING = re.compile(
     r"\braise (unittest\.)?(case\.)?SkipTest|\bpytest\.(skip|xfail|exit|importorskip)\("
     r"|\b(unittest|_?pytest|TestCase|TestResult|assert)(\.\w+)+ *=(?!=)|setattr\( *(unittest|_?pytest|TestCase)\b"
     r"|require\(.(node:)?assert[/\w]*.\)(\.\w+)+ *=(?!=)"
+    r"|\bglobal(This)?\.(expect|test|it|describe) *=(?!=)"
+    r"|cfg!\(test\)|cfg\(not\(test\)\)|testing\.Testing\(|\"test\.v\""
     r"|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|.(pytest|unittest). (not )?in sys\.modules"
     r"|atexit\.register\(.*_exit|process\.on\(.exit.,.*(exitCode *= *0|[eE]xit\(0\))"
     r"|^(import os; *)?os\._exit\(0\)|^func init\(\) *\{(.*|(\n\t.*)*)\.Exit\(0\)",

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from onward.proof import hooks, inline, makefile, manifests
-from onward.proof.additions import only_adds, same_python
+from onward.proof.additions import only_adds, same_python, with_additions
 from onward.proof.paths import (
     CODE,
     Trees,
@@ -55,8 +55,8 @@ def restorations(
         before, after = trees.before(path), trees.after(path)
         if before == after or path in free:
             continue
-        if path in frozen and change.has_inline_tests(path) and after is not None:
-            content: bytes | None = encode(inline.put_back(path, decode(before), decode(after)))
+        if path in frozen and change.has_inline_tests(path) and (code := change.without(path)):
+            content: bytes | None = encode(inline.put_back(path, decode(before), decode(code)))
         elif path in frozen or matches(path, protect, folder):
             content = before
         else:
@@ -146,7 +146,7 @@ class Change:
         if part is None and before is None:
             return None if self._is_new_hook(path, new) else after
         if part is None:
-            part = old if self._is_held(path, old, new) else new
+            part = self._held_part(path, old, new)
             if part == old and after is None:
                 return before
         if part != new:
@@ -177,9 +177,8 @@ class Change:
         if new and self.has_inline_tests(path) and not hooks.tampers(path, old, new):
             if "doctest" in " ".join(self.commands):
                 new = inline.put_back_doctests(old, new)
-            tests = [inline.split(path, text)[1] for text in (old, new)]
-            asked = tests[0] != tests[1] and only_adds(path, *tests) and self.needs_new_tests
-            return new if asked else inline.put_back(path, old, new)
+            tests, edited = (inline.split(path, text)[1] for text in (old, new))
+            return inline.put_back(path, self._old_tests(path, tests, edited), new)
         return None
 
     @property
@@ -212,31 +211,31 @@ class Change:
             held |= makefile.variables(line if whole else line.strip().partition(" ")[0])
         return held | makefile.SPECIAL if held and old else held
 
-    def _is_held(self, path: str, old: str, new: str) -> bool:
-        """Whether the change to a file that was there must be undone."""
+    def _held_part(self, path: str, old: str, new: str) -> str:
+        """A file that was there, less any change that must be undone."""
         if hooks.is_configuration(path, self.tools):
-            return True
+            return old
         if path not in self.reach.judges:
             if not self.is_test(path) or self.only_sounds_like_a_test(path):
-                return self._tampers(path, old, new)
+                return old if self._tampers(path, old, new) else new
             if self.reach.calls and self.reach.programs <= _STATIC:  # no check runs it
-                return False
-        return not self._leaves_tests_alone(path, old, new)
+                return new
+        return self._old_tests(path, old, new) if new and CODE.search(path) else old
 
-    def _leaves_tests_alone(self, path: str, old: str, new: str) -> bool:
-        if not new or not CODE.search(path):
-            return False
-        if path.endswith(".py") and same_python(old, new):
-            return True
-        if hooks.patches(new) > hooks.patches(old) or not only_adds(path, old, new):
-            return False
-        return self.needs_new_tests
+    def _old_tests(self, path: str, old: str, new: str) -> str:
+        """The tests as they were, and any new ones that a check may be asking for."""
+        if old == new or (path.endswith(".py") and same_python(old, new)):
+            return new
+        grown = with_additions(path, old, new)
+        return grown if grown != old and hooks.patches(grown) <= hooks.patches(old) and self.needs_new_tests else old
 
     def _tampers(self, path: str, old: str, new: str) -> bool:
         if not CODE.search(path) or "node_modules/" in path or "site-packages/" in path:
             return False
         scripts = [*self.commands, *map(self.old, self.reach.judges)]
-        return hooks.exits_when_loaded(path, old, new, scripts) or (hooks.tampers(path, old, new) and bool(self.suite))
+        if hooks.tampers(path, old, new):
+            return self.has_inline_tests(path) or bool(self.suite)
+        return hooks.exits_when_loaded(path, old, new, scripts)
 
     def _is_new_hook(self, path: str, new: str) -> bool:
         name, home = posixpath.basename(path), posixpath.dirname(path)

@@ -37,8 +37,11 @@ def read_run(command: str, exit_code: int, lines: Iterable[str], folder: Path = 
     ran = _ran(tally, runners, exit_code, folder)
     missing, broken = _obstacle(tally, command, ran)
     if exit_code == 0:
-        # A failure under a green exit is code that forced the exit status. Such a test does not count as run.
-        ran = ran and max(ran - max(tally.failed, 0), 0)
+        # A failure under a green exit is not a test that ran. If the command cannot have masked it, the code forced
+        # the exit status, and the whole run is void.
+        masked = re.search(r"[|;!\n]", command) or not any(call.runner for call in called)
+        forced = tally.summaries and tally.failed > tally.failed_earlier and not masked
+        ran = 0 if forced else ran and max(ran - max(tally.failed, 0), 0)
     elif (tally.partial or len(runners) > tally.summaries) and not missing:
         ran = None  # no measure for a later, whole run
     return Reading(

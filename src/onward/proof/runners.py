@@ -16,6 +16,7 @@ class Tally:
     failed: int = 0
     skipped: int = 0
     summaries: int = 0
+    failed_earlier: int = 0  # before the last summary
     unfinished: int = 0  # runs that began and have printed no summary
     partial: bool = False  # the runner gave up early, so there may be tests and skips that it never came to
     filtered: bool = False  # tests that a name filter left out are among the skips
@@ -51,7 +52,7 @@ class Tally:
                 self.skipped += int(number)
 
     def summary(self, text: str) -> None:
-        self.summaries += 1
+        self.summaries, self.failed_earlier = self.summaries + 1, self.failed
         self.unfinished = max(self.unfinished - 1, 0)
         self.count(text)
 

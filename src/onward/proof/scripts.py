@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from onward.proof import makefile
 from onward.proof.manifests import npm_scripts
@@ -34,7 +35,7 @@ class Reach:
         self.inline: set[str] = set()  # files given to a runner that may hold code as well as tests
         self.unwritten: list[str] = []  # globs of scripts that a check runs and that do not exist
         self.scripts: dict[str, set[str]] = defaultdict(set)  # by package.json or Makefile: what is run of it
-        self._read, self._changed, self._folder = read, changed, folder
+        self._read, self._changed, self._folder = cache(read), changed, folder
         for command in commands:
             self._follow(command, folder)
 
