@@ -1,7 +1,9 @@
 """How a run shows itself on a terminal: narration scrolls above a panel of what is happening now."""
 
 import os
+import re
 import sys
+import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +14,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from onward.cli.narration import Line, narrate
+from onward.cli.narration import Line, narrate, remedies
 from onward.cli.screen import Lines
 from onward.core.events import Event
 from onward.core.state import State
@@ -27,6 +29,7 @@ FRAMES = 4  # a second
 MOST_NEEDS = 3
 _STYLES = {"plain": "", "quiet": "dim", "good": "green", "bad": "red", "attention": "yellow"}
 _PARTS = {"passed": "green", "waiting": "yellow", "blocked": "red", "skipped": "dim"}
+_COMMAND = re.compile(r"(?:See it: |Get it back: |(?<=: ))(?:git|onward|--[a-z-]+) .*?(?=\. |$)")
 
 
 class _Terminal:
@@ -86,8 +89,9 @@ class LiveView(Lines):
         self._print(narrate(event, state))
 
     def _print(self, lines: list[Line]) -> None:
-        if lines:  # the terminal wraps them, so that a command can be copied whole
-            self._console.print(Text("\n").join(styled(line) for line in lines), soft_wrap=True)
+        width = self._console.width
+        if rows := [Text(row, _STYLES[line.tone]) for line in lines for row in wrapped(line.text, width)]:
+            self._console.print(Text("\n").join(rows), soft_wrap=True)
 
     def _panel(self) -> RenderableType:
         """The refresh thread calls this, so it takes no lock: a state never changes."""
@@ -101,14 +105,18 @@ class LiveView(Lines):
         return Group(*panel(session.state, jobs, time.time(), self._console.options), "")
 
 
-def styled(line: Line) -> Text:
-    return Text(plain(line.text), _STYLES[line.tone])
+def wrapped(text: str, width: int) -> Iterator[str]:
+    """Lines are broken between words, but never inside a command, which someone may copy."""
+    for line in plain(text).split("\n"):
+        glued = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), line)
+        rows = textwrap.wrap(glued, width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+        yield from (row.replace("\0", " ") for row in rows or [""])
 
 
 def panel(state: State, jobs: Sequence[Activity], now: float, screen: ConsoleOptions) -> list[Text]:
     """Each line fits the screen's width, and all of them its height."""
     width, head = screen.size.width - 1, [Text(), _progress(state, now, screen)]
-    notes = [styled(line) for line in _notes(state, now, idle=not jobs)]
+    notes = [Text(line.text, _STYLES[line.tone]) for line in _notes(state, now, idle=not jobs)]
     room = max(1, screen.size.height - len(head) - len(notes) - 2)
     spinner = "|/-\\" if screen.ascii_only else "⠋⠙⠸⠴⠦⠇"
     rows = list(_jobs(state, jobs[:room], now, width, spinner[int(now * FRAMES) % len(spinner)]))
@@ -174,8 +182,7 @@ def _notes(state: State, now: float, *, idle: bool) -> Iterator[Line]:
         yield Line("Waiting for a person. In another terminal:", "attention")
     needs = state.having("waiting", "blocked")
     for item in needs[:MOST_NEEDS]:
-        parked, name = state.progress(item).parked, one_line(words.argument(item))
-        verb = {"question": f'answer {name} "..."', "approval": f"approve {name}"}.get(parked or "", f"retry {name}")
-        yield Line(f"! onward {verb}  # {one_line(state.progress(item).reason, 400)}", "attention")
+        command = next(iter(remedies(state, item).values()))
+        yield Line(one_line(f"! {command} # {state.progress(item).reason}", 400), "attention")
     if needs[MOST_NEEDS:]:
         yield Line(f"  and {len(needs) - MOST_NEEDS} more: onward status", "quiet")

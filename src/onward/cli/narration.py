@@ -5,15 +5,50 @@ from typing import Literal, NamedTuple
 from onward.core import events as e
 from onward.core import steps
 from onward.core.state import State
+from onward.refusal import Refusal
 from onward.runner import words
 from onward.store.memory import one_line
+from onward.store.shelf import way_back
 
 Tone = Literal["plain", "quiet", "good", "bad", "attention"]
+OUTCOMES = {
+    "finished": "finished",
+    "cut_short": "was cut short",
+    "crashed": "crashed",
+    "interrupted": "was interrupted",
+    "usage_limit": "met a usage limit",
+    "passing_fault": "met a passing fault",
+    "login_fault": "has a login or billing fault",
+    "setup_fault": "could not start",
+}
+_ACCEPTED = {None: "", "person": ", accepted by a person", "reviewer": ", accepted by the reviewer"}
 
 
 class Line(NamedTuple):
     text: str
     tone: Tone = "plain"
+
+
+def item_of(event: e.Event) -> str | None:
+    """The item that an event is about, if it is about one."""
+    return getattr(getattr(event, "step", event), "item", None)
+
+
+def require_item(state: State, item: str) -> None:
+    if item not in state.items:
+        raise Refusal(f"the plan has no item {item}. Its items: {words.some(list(state.items), 30) or 'none'}.")
+
+
+def remedies(state: State, item: str) -> dict[str, str]:
+    """What a person can do for a blocked or waiting item, with the likeliest command first."""
+    name = words.argument(item)
+    see, again = {"See it": f"onward show {name}"}, f"onward retry {name}"
+    match state.progress(item).parked:
+        case "question":
+            return {"Answer it": f'onward answer {name} "..."'}
+        case "approval":
+            return {"Take it": f"onward approve {name}", "Turn it down": again, **see}
+    return {"Go again": again, "Leave it out": f"onward skip {name}", **see}
 
 
 def narrate(event: e.Event, state: State) -> list[Line]:
@@ -28,10 +63,7 @@ def narrate(event: e.Event, state: State) -> list[Line]:
         case e.Returned():
             return _returned(event, state)
         case e.Passed():
-            accepted = f", accepted by the {event.evidence.accepted_by}" if event.evidence.accepted_by else ""
-            return [
-                Line(f"{event.item} passed: {event.evidence.level}{accepted.replace('the person', 'a person')}", "good")
-            ]
+            return [Line(f"{event.item} passed: {event.evidence.level}{_ACCEPTED[event.evidence.accepted_by]}", "good")]
         case e.Ended():
             return _ended(event)
         case e.Reopened():
@@ -40,6 +72,9 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return [Line(f"{event.item}: a git hook rewrote the work", "quiet")]
         case e.Checked(rewrote=rewrote) if rewrote:
             return [Line(f"{event.item}: a check rewrote tracked files", "quiet")]
+        case e.Checked(str(item), result) if any(result is probe for probe in state.progress(item).probes.values()):
+            colour = "green" if result.green else "red"
+            return [Line(f"{item}: its check is {colour} before the work: {one_line(result.command, 120)}", "quiet")]
         case e.Cut(item, ref=ref) if ref:
             return [Line(f"{item} was interrupted, which costs no attempt. Its work: git show {ref}", "attention")]
         case e.Lost():
@@ -52,6 +87,8 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return [Line(f"A person said: {one_line(event.text, 200)}")]
         case e.Answered():
             return [Line(f"{event.item}: a person answered: {one_line(event.text, 200)}")]
+        case e.Retried() if event.text:
+            return [Line(f"{event.item}: retried by a person, who said: {one_line(event.text, 200)}")]
         case e.Approved() | e.Retried() | e.Skipped() | e.Reverted():
             return [Line(f"{event.item}: {type(event).__name__.lower()} by a person")]
     return []
@@ -63,12 +100,15 @@ def _returned(event: e.Returned, state: State) -> list[Line]:
         kind, until = reply.outcome.replace("_", " "), words.clock(state.hold)
         return [
             *lines,
-            Line(f"  {kind}, no attempt spent; next try at {until}: {one_line(reply.message, 160)}", "attention"),
+            Line(
+                f"  {event.item}: {kind}, no attempt spent; next try at {until}: {one_line(reply.message, 160)}",
+                "attention",
+            ),
         ]
     cost = ", ".join(filter(None, [words.duration(event.seconds), words.spent(reply.usage)]))
     said = event.report.summary if reply.outcome == "finished" else one_line(reply.message, 160)
     lines.insert(
-        0, Line(f"  {event.item}: the agent {_OUTCOMES[reply.outcome]} ({cost}){said and f': {said}'}", "quiet")
+        0, Line(f"  {event.item}: the agent {OUTCOMES[reply.outcome]} ({cost}){said and f': {said}'}", "quiet")
     )
     if reply.denied:
         lines.append(Line(f"  it was denied: {one_line('; '.join(reply.denied), 200)}", "attention"))
@@ -79,16 +119,6 @@ def _returned(event: e.Returned, state: State) -> list[Line]:
     return lines
 
 
-_OUTCOMES = {
-    "finished": "finished",
-    "cut_short": "was cut short",
-    "crashed": "crashed",
-    "interrupted": "was interrupted",
-    "login_fault": "has a login or billing fault",
-    "setup_fault": "could not start",
-}
-
-
 def _ended(event: e.Ended) -> list[Line]:
     step, lines = event.step, []
     if step.failure:
@@ -97,7 +127,6 @@ def _ended(event: e.Ended) -> list[Line]:
     if step.reason:
         lines.append(Line(f"{step.item}{f' {fate}' if fate else ''}: {one_line(step.reason)}", "attention"))
     if event.ref:
-        lines.append(
-            Line(f"  work saved. See it: git show {event.ref}. Get it back: git cherry-pick -n {event.ref}", "quiet")
-        )
+        carried = f"work saved at {event.ref}; the next attempt goes on from it"
+        lines.append(Line(f"  {carried if step.verdict == 'retry' else f'work saved. {way_back(event.ref)}'}", "quiet"))
     return lines

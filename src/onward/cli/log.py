@@ -1,0 +1,109 @@
+"""`onward log`."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import click
+import msgspec
+
+from onward.cli import options
+from onward.cli.narration import Line, item_of, narrate, require_item
+from onward.cli.terminal import print_json, say
+from onward.core import events as e
+from onward.core.state import State
+from onward.core.turn import turn
+from onward.refusal import Refusal
+from onward.runner import words
+from onward.runner.reading import View
+from onward.store.memory import one_line
+
+POLL = 0.25
+
+
+@click.command("log")
+@options.item(required=False)
+@options.plan
+@click.option("--follow", "-f", is_flag=True, help="Go on printing events as they happen, until Ctrl-C.")
+@click.option("--json", "as_json", is_flag=True, help="Print every event as a line of JSON, with its `number`.")
+def command(item: str | None, plan: str | None, follow: bool, as_json: bool) -> None:
+    """Tell what has happened, to one item or to all. The numbers are those that `replay --to` takes.
+
+    \b
+    Example:
+      onward log --follow
+    """
+    view = options.look(plan)
+    if item is not None and not any(item_of(event) == item for event in view.events):
+        require_item(view.state, item)
+    if follow:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end when the reader does, as after `| head`
+    state, day = State(), ""
+    for number, event in _followed(view, plan) if follow else enumerate(view.events, 1):
+        before, state = state, turn(state, event)
+        if item is not None and item_of(event) != item:
+            continue
+        if as_json:
+            print_json({"number": number, **msgspec.to_builtins(event)})
+            continue
+        for index, line in enumerate(narrate(event, state) or _of_the_run(event, before, state)):
+            when = time.localtime(event.at)
+            if day != (day := time.strftime("%a %d %b %Y, %Z", when)):
+                say(day, "quiet")
+            margin = "" if index else f"{number} {time.strftime('%H:%M:%S', when)}"
+            say(f"{margin:>14}  {line.text}", line.tone)
+    if as_json:
+        return
+    if not day:
+        say(f"Nothing has happened{f' to {item}' if item else ''} yet. Go on: {view.command}", "quiet")
+    for _, posted in view.journal.posted():
+        if posted and item in (None, item_of(posted)):
+            for line in narrate(posted, view.state):
+                say(f"{'not yet read':>14}  {line.text}", line.tone)
+
+
+def _of_the_run(event: e.Event, before: State, state: State) -> list[Line]:
+    """What a run says in other ways, or need not say at all."""
+    match event:
+        case e.RunStarted(policy):
+            died = before.run.started and not before.run.stopped
+            jobs = f", {policy.jobs} jobs" if policy.jobs > 1 else ""
+            what = "to verify" if policy.verify else f"with {one_line(', then '.join(policy.agents), 120)}{jobs}"
+            return [Line(f"A run started {what}" + ("; the one before recorded no stop" if died else ""))]
+        case e.Stopped(step):
+            detail = f": {one_line(step.detail, 200)}" if step.detail else ""
+            text = f"The run stopped ({step.reason}){detail}. {words.tally(state)}"
+            return [Line(text, "attention" if step.exit_code else "good")]
+        case e.PlanRead(changed) if before.items:
+            names = [*(item.id for item in changed), *(key for key in before.items if key not in state.items)]
+            return [Line(f"The plan changed: {one_line(words.some(names, 8)) or 'its order'}", "quiet")]
+        case e.PlanRead():
+            return [Line(f"The plan was read: {words.tally(state)}", "quiet")]
+        case e.Signalled(number):
+            return [Line(f"The run got signal {number}", "attention")]
+    return []
+
+
+def _followed(view: View, plan: str | None) -> Iterator[tuple[int, e.Event]]:
+    """Each event once, for ever. The project is read again only when a run has written something."""
+    seen: set[str] = set()
+    marks = None
+    while True:
+        for number, event in enumerate(view.events, 1):
+            if event.id not in seen:
+                seen.add(event.id)
+                yield number, event
+        time.sleep(POLL)
+        while marks == (latest := _marks(view)):
+            time.sleep(POLL)
+        with suppress(Refusal):  # such as a plan that is half saved
+            view, marks = options.look(plan), latest
+
+
+def _marks(view: View) -> list[tuple[int, int]]:
+    marks = []
+    for path in (view.journal.wal, view.project.private / "last-run.json"):
+        with suppress(FileNotFoundError):
+            marks.append(((stat := path.stat()).st_mtime_ns, stat.st_size))
+    return marks

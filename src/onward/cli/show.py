@@ -1,0 +1,182 @@
+"""`onward show`."""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from onward.cli import attempts, options
+from onward.cli.attempts import Attempt, Story
+from onward.cli.narration import Line, Tone, require_item
+from onward.cli.terminal import say, say_all
+from onward.core.values import Failure
+from onward.errors import find_secrets, redact
+from onward.refusal import Refusal
+from onward.runner import summary, words
+from onward.runner.invoke import log_file
+from onward.runner.reading import View
+from onward.store import history
+from onward.store.memory import one_line
+from onward.store.project import CONFIG
+from onward.store.shelf import Shelf
+
+MOST_DIFF_LINES = 200
+_DIFF_TONES: dict[str, Tone] = {"+": "good", "-": "bad", "@": "quiet"}
+
+
+@click.command("show")
+@options.item()
+@options.plan
+@click.option("--diff", is_flag=True, help="Print only the diff, however long.")
+@click.option("--prompt", is_flag=True, help="Print only the latest prompt that was sent.")
+@click.option("--call", type=click.IntRange(1), metavar="N", help="Print only the prompt of the item's call N.")
+def command(item: str, plan: str | None, diff: bool, prompt: bool, call: int | None) -> None:
+    """Show one item: what it asks, its evidence, each attempt and failure, and the diff.
+
+    \b
+    Example:
+      onward show f2
+      onward show f2 --prompt
+    """
+    if diff and (prompt or call):
+        raise Refusal("--diff and --prompt each print one thing alone. Give one of them.")
+    view = options.look(plan)
+    require_item(view.state, item)
+    story = attempts.stories(view.events, summary.of_run(view)["heartbeat"])[item]
+    if prompt or call:
+        say(_prompt(view, item, story, call).rstrip("\n"))
+    elif diff:
+        say_all(_work(view, item, None))
+    else:
+        for section in (_head, _evidence, _history):
+            if lines := list(section(view, item, story)):
+                say_all([*lines, Line("")])
+        say_all(_work(view, item, MOST_DIFF_LINES))
+
+
+def _indented(text: str, by: int, tone: Tone = "plain") -> list[Line]:
+    return [Line(" " * by + line, tone) for line in text.splitlines()]
+
+
+def _head(view: View, item: str, story: Story) -> Iterator[Line]:
+    state, status = view.state, view.state.status(item)
+    tries = f"{story.tries} attempt{'s' * (story.tries != 1)}, {words.duration(story.seconds)}" if story.tries else ""
+    facts = ", ".join(filter(None, [status, tries, words.spent(state.progress(item).usage)]))
+    yield Line(f"{one_line(item)}: {one_line(state.items[item].title)}")
+    yield Line(f"  {facts}", "good" if status == "passed" else "plain")
+    if status == "pending" and (
+        behind := [key for key in state.items[item].depends_on if state.status(key) not in ("passed", "skipped")]
+    ):
+        yield Line(f"  held up by {words.some(behind)}")
+    if status in ("waiting", "blocked"):
+        yield from (Line(f"  {line.strip()}", "attention") for line in words.need(state, item))
+    yield Line("\nIn the plan")
+    yield from _indented(view.plan.text(item), 2, "quiet")
+
+
+def _evidence(view: View, item: str, story: Story) -> Iterator[Line]:
+    state, proofs = view.state, story.proofs(view.state, item)
+    if level := state.level(item):
+        yield Line(f"Evidence\n  {level}: {attempts.MEANINGS[level]}")
+    elif proofs:
+        yield Line("Checks on the work that waits")
+    elif checks := state.gate_checks(item):
+        yield Line("Checks to pass")
+        yield from (Line(f"  $ {command}") for command in checks.values())
+    for proof in proofs:
+        yield Line(f"  $ {proof.after.command}")
+        yield Line(f"    {attempts.author(state, item, proof)}", "quiet")
+        for name, result in (("before", proof.before), ("after", proof.after)):
+            text, tone = attempts.verdict(result)
+            yield Line(f"    {name:<6}  {one_line(text, 240)}", tone)
+    if level and (evidence := state.progress(item).evidence):
+        if evidence.accepted_by:
+            yield Line(f"  accepted by {'a person' if evidence.accepted_by == 'person' else 'the reviewer'}")
+        yield Line(f"  the checks ran on tree {evidence.tree}", "quiet")
+
+
+def _history(view: View, item: str, story: Story) -> Iterator[Line]:
+    if story.entries:
+        yield Line("History")
+    told: Failure | None = None
+    for entry in story.entries:
+        when = f"{time.strftime('%d %b %H:%M:%S', time.localtime(entry.at))}, event {entry.event}"
+        if isinstance(entry, Attempt):
+            yield from _attempt(entry, when)
+        else:
+            yield Line(f"  {entry.line.text} ({when})", entry.line.tone)
+        if failure := entry.failure:
+            again = told is not None and failure.text == told.text
+            yield Line(f"    {failure.what}{', in the same way' if again else ':'}", "bad")
+            yield from _indented("" if again else failure.text, 6)
+            if failure.log and (log := _log(view, failure.log)).is_file():
+                yield Line(f"    full log: {os.path.relpath(log)}", "quiet")
+            told = failure
+        if isinstance(entry, Attempt) and entry.ref:
+            yield Line(f"    work saved at {entry.ref}", "quiet")
+    if story.calls:
+        yield Line(f"  What an agent was told: onward show --prompt [--call N] {words.argument(item)}", "quiet")
+
+
+def _attempt(attempt: Attempt, when: str) -> Iterator[Line]:
+    facts = ", ".join(filter(None, [when, words.duration(attempt.seconds), words.spent(attempt.usage)]))
+    yield Line(f"  {attempt.name}: {attempt.outcome} ({facts})", attempt.tone)
+    for call in attempt.calls:
+        yield Line(f"    call {call.number}: {one_line(attempts.told(call), 400)}", "quiet")
+        if event := call.returned:
+            problem = [event.problem.line] if event.problem and event.role == "check" else []
+            denied = [f"denied: {command}" for command in event.reply.denied]
+            yield from (Line(f"      {one_line(text)}", "attention") for text in (*event.notices, *denied, *problem))
+    yield from _indented(attempt.reason, 4, "attention")
+
+
+def _log(view: View, name: str) -> Path:
+    """The name comes from the journal, which anyone may have written, so it cannot lead out of the folder."""
+    return Shelf(view.project).logs / Path(name).name
+
+
+def _prompt(view: View, item: str, story: Story, number: int | None) -> str:
+    if not story.calls:
+        raise Refusal(f"no agent has been called for {item} yet. See the next prompt: onward run --dry-run")
+    if number and number > len(story.calls):
+        raise Refusal(f"the last call for {item} is number {len(story.calls)}. Give --call a number up to that.")
+    file = log_file(_log(view, story.calls[(number or 0) - 1].log), "prompt")
+    if not file.is_file():
+        raise Refusal(
+            "that prompt is not here. Prompts are never committed: they stay for two weeks in the checkout "
+            f"that made the call. See the rest: onward show {words.argument(item)}"
+        )
+    return file.read_text(encoding="utf-8", errors="replace")
+
+
+def _changes(view: View, item: str) -> list[tuple[str, str, str]]:
+    """A heading, and the two things to compare."""
+    progress = view.state.progress(item)
+    if view.state.status(item) == "passed":
+        commits = history.commits_of(view.project.git, view.tip, item, view.path) if view.tip else []
+        return [(f"Landed in {name[:10]}", f"{name}^", name) for name in reversed(commits[: progress.reopenings + 1])]
+    if work := progress.work:
+        return [("Work that has not landed", work.base, work.tree)]
+    return [(f"Set aside at {ref}", f"{ref}^", ref) for ref in [progress.cut_ref or progress.ref] if ref]
+
+
+def _work(view: View, item: str, most: int | None) -> Iterator[Line]:
+    project, changes = view.project, _changes(view, item)
+    own = [f":(exclude,literal){path}" for path in (view.path, project.prefix + CONFIG, project.own())]
+    if not changes:
+        passed = view.state.status(item) == "passed"
+        yield Line("No commit of Onward's holds its work." if passed else "No work is saved for it.", "quiet")
+    for heading, *names in changes:
+        trees = [tree for name in names if (tree := project.git.resolve(f"{name}^{{tree}}"))]
+        if len(trees) < 2:
+            yield Line(f"{heading}: the diff is not in this clone.", "quiet")
+            continue
+        arguments = ("diff-tree", "-p", "--stat=76", "-M", "--no-ext-diff", *trees, "--", *own)
+        diff = project.git.run(*arguments, env={"GIT_LITERAL_PATHSPECS": "0"}).stdout.decode(errors="replace")
+        lines = redact(diff, find_secrets(os.environ)).rstrip("\n").split("\n") if diff else []
+        yield Line(heading if lines else f"{heading}: no file changed, apart from Onward's own.")
+        yield from (Line(line, _DIFF_TONES.get(line[:1], "plain")) for line in lines[:most])
+        if most and lines[most:]:
+            yield Line(f"and {len(lines) - most:,} more lines: onward show --diff {words.argument(item)}", "quiet")
