@@ -28,7 +28,7 @@ class Job(Value, frozen=True):
     scratch: str
     permissions: Permissions = "safe"
     allow: tuple[str, ...] = ()
-    limits: dict[str, int] = {}  # noqa: RUF012 (msgspec copies it)
+    limits: dict[str, int] = {}
 
 
 class Line(Value, frozen=True, forbid_unknown_fields=True):

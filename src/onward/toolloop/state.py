@@ -48,7 +48,7 @@ class Call(Value, frozen=True):
 
 class Began(Value, frozen=True, tag="began"):
     task: str
-    data: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    data: dict[str, Any] = {}
 
 
 class Resumed(Value, frozen=True, tag="resumed"):
@@ -94,7 +94,7 @@ class ToolStarted(Value, frozen=True, tag="tool_started"):
 class ToolResult(Value, frozen=True, kw_only=True, tag="tool_result"):
     call_id: str
     text: str
-    changed: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
+    changed: dict[str, Any] = {}
     removed: tuple[str, ...] = ()  # with `changed`, what the tool did to the caller's data
     seconds: float = 0.0
 
