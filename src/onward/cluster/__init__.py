@@ -1,10 +1,28 @@
 """Agent calls on other machines. Temporal only dispatches them; a git remote carries the files and the results."""
 
+from importlib.util import find_spec
+
 from onward.refusal import Refusal
 from onward.runner.config import Settings
 from onward.runner.remote import Remote
 from onward.runner.site import Site
 
 
+def _require_extra() -> None:
+    if not find_spec("temporalio"):
+        raise Refusal("a cluster needs the `cluster` extra. In a clone of Onward, run: pip install '.[cluster]'")
+
+
 def connect(site: Site, settings: Settings) -> Remote:
-    raise Refusal("--cluster is not available yet.")
+    _require_extra()
+    from onward.cluster.coordinator import Coordinator
+
+    return Coordinator(site, settings)
+
+
+def serve(site: Site, settings: Settings) -> None:
+    """Be a worker, until a signal comes."""
+    _require_extra()
+    from onward.cluster import worker
+
+    worker.serve(site, settings)

@@ -1,0 +1,56 @@
+"""Reaching the Temporal server. TLS, the API key and the namespace come from the SDK's own configuration."""
+
+import asyncio
+import os
+import time
+from datetime import timedelta
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
+
+from onward.errors import redact
+from onward.refusal import Refusal
+from onward.runner.config import Settings
+from onward.runner.site import Site
+
+RPC_TIMEOUT = timedelta(seconds=10)
+POLL_AGE = 120  # seconds; a worker renews its poll every minute, and the server lists it for some time after
+
+
+def identity() -> str:
+    return f"{os.uname().nodename}:{os.getpid()}"
+
+
+async def reach(site: Site, settings: Settings) -> Client:
+    try:
+        config = ClientConfig.load_client_connect_config(override_env_vars=site.env)
+    except (RuntimeError, ValueError, OSError) as error:
+        said = redact(str(error), site.secrets)
+        raise Refusal(f"Temporal's settings cannot be read: {said}\nMend the TEMPORAL_ variables or profile.") from None
+    config["target_host"] = settings.cluster or ""
+    try:
+        client = await asyncio.wait_for(Client.connect(**config, identity=identity()), RPC_TIMEOUT.total_seconds())
+        await has_workers(client, settings.queue)  # the first request that needs the namespace and the key
+    except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
+        said = redact(str(error), site.secrets)[:400] or "it gave no answer"
+        raise Refusal(
+            f"cannot use the Temporal server at {settings.cluster}: {said}\n"
+            "Check the address (HOST:PORT), TEMPORAL_NAMESPACE, TEMPORAL_API_KEY and TEMPORAL_TLS. "
+            "To try a cluster out, start a server: temporal server start-dev"
+        ) from None
+    return client
+
+
+async def has_workers(client: Client, queue: str) -> bool:
+    """A busy worker stops polling for activities, but not for workflows."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    found = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+    return any(time.time() - poller.last_access_time.seconds < POLL_AGE for poller in found.pollers)

@@ -1,0 +1,77 @@
+"""A worker's dealings with Temporal: take a call, send heartbeats, and end the agent when the call is lost."""
+
+import asyncio
+import time
+from contextlib import closing
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import Worker
+
+from onward.cluster.server import identity, reach
+from onward.cluster.workflow import ACTIVITY, CallWorkflow, Ticket
+from onward.cluster.workshop import Workshop
+from onward.errors import redact
+from onward.refusal import Refusal
+from onward.runner.config import Settings
+from onward.runner.processes import Cancelled
+from onward.runner.site import Site
+from onward.store.flight import Activity
+from onward.store.git import GitError
+
+BEAT = 0.5  # seconds; a cancellation comes back as the reply to a heartbeat
+
+
+def serve(site: Site, settings: Settings) -> None:
+    with closing(Workshop(site, settings.remote)) as workshop:
+        asyncio.run(_poll(site, settings, workshop))
+
+
+async def _poll(site: Site, settings: Settings, workshop: Workshop) -> None:
+    @activity.defn(name=ACTIVITY)
+    async def call(ticket: Ticket) -> None:
+        try:
+            await _attend(site, workshop, ticket)
+        except Cancelled:
+            raise ApplicationError(f"the worker {identity()} was stopped") from None
+        except (Refusal, OSError) as error:
+            site.say(f"Cannot make the call: {(said := redact(str(error), site.secrets))}")
+            lasting = not isinstance(error, GitError | OSError)  # those may pass, or spare another worker
+            raise ApplicationError(f"on the worker {identity()}: {said}", non_retryable=lasting) from None
+
+    worker = Worker(
+        await reach(site, settings),
+        task_queue=settings.queue,
+        workflows=[CallWorkflow],
+        activities=[call],
+        max_concurrent_activities=1,
+        max_cached_workflows=0,  # so that no workflow waits for the worker that had it last
+        max_heartbeat_throttle_interval=timedelta(seconds=BEAT),
+    )
+    polling = asyncio.create_task(worker.run())
+    site.say(f"Worker {identity()} takes calls from the queue {settings.queue} at {settings.cluster}. Ctrl-C stops it")
+    while not site.signal and not polling.done():
+        await asyncio.wait([polling], timeout=0.2)
+    if not polling.done():
+        await worker.shutdown()
+    try:
+        await polling
+    except RuntimeError as error:
+        raise Refusal(f"the server at {settings.cluster} turned this worker away: {error.__cause__ or error}") from None
+
+
+async def _attend(site: Site, workshop: Workshop, ticket: Ticket) -> None:
+    """Never returns while the agent runs, so that the next call finds the workshop free."""
+    site.processes.cancelled, workshop.recalled = bool(site.signal), False
+    doing = Activity(None, "call", time.time(), time.time())
+    task = asyncio.create_task(asyncio.to_thread(workshop.carry_out, ticket, doing))
+    while not task.done():
+        activity.heartbeat(redact(doing.action, site.secrets), doing.heard)
+        try:
+            await asyncio.wait([task], timeout=BEAT)
+        except asyncio.CancelledError:
+            why = activity.cancellation_details()
+            workshop.recalled = bool(why and why.cancel_requested)
+            site.processes.cancelled = True
+    task.result()
