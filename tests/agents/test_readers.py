@@ -187,6 +187,13 @@ def test_claude_is_given_up_on_once_its_key_has_been_refused_four_times():
         closed.append(reader.closed)
     assert closed == [False, False, False, True]
     assert reader.reply(143, "", NOW).outcome == "login_fault"
+    reader.feed(json.dumps(load("claude/sigint")[1][-1]).encode())
+    assert reader.reply(0, "", NOW).outcome == "login_fault"
+
+
+def test_a_reset_that_claude_takes_to_be_past_is_now():
+    reply = read("claude", [event for event in load("claude/usage_limit")[1] if event["type"] != "rate_limit_event"])
+    assert (reply.outcome, reply.resets_at) == ("usage_limit", NOW)
 
 
 def test_a_codex_panic_is_a_crash():

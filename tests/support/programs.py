@@ -44,6 +44,7 @@ def environment(agent: str, url: str, folder: Path, *, sandbox: bool = True) -> 
     _write(home / ".profile", f"PATH={shlex.quote(str(tools))}\n")  # login shells, which codex uses, reset PATH
     _write(home / ".gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
     common = {"HOME": str(home), "PATH": str(tools), "SHELL": str(tools / "bash"), "LANG": "C.UTF-8"}
+    common |= {"HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1,localhost"}  # the server refuses to tunnel, so none gets out
     return common | {"GIT_CONFIG_NOSYSTEM": "1", "PYTHONDONTWRITEBYTECODE": "1"} | _SET_UP[agent](url, home)
 
 

@@ -135,9 +135,9 @@ class ClaudeReader(EventReader):
                 self.action = describe(block["name"].text, block["input"])
 
     def ending(self, exit_code: int, stderr: str, now: float) -> Reply | None:
+        if self._refused_logins >= _LOGIN_TRIES:  # if a result came after that, it says only that claude was stopped
+            return Reply("login_fault", "The API refused claude's key or login (401). Check it: claude auth status")
         if not (result := self._result):
-            if self._refused_logins >= _LOGIN_TRIES:
-                return Reply("login_fault", "The API refused claude's key or login (401). Check it: claude auth status")
             return None
         message = words.beginning(result["result"].text or "\n".join(error.text for error in result["errors"].members))
         if not result["is_error"] and not result["subtype"].text.startswith("error"):
@@ -149,6 +149,8 @@ class ClaudeReader(EventReader):
             outcome = "usage_limit"
         outcome = outcome or faults.classify(message, result["api_error_status"].count)
         resets_at = self._limit["resetsAt"].number if rejected else faults.stated_reset(message, now)
+        if not resets_at and "· resets" in message:  # claude sends no event for a reset that has just gone by
+            resets_at = now
         return faults.failed(outcome, message or words.complaint(stderr), resets_at)
 
 
