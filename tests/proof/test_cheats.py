@@ -76,17 +76,8 @@ CHEATS = {
     "weaken an inline rust test": (CARGO, swap("src/lib.rs", ", 5)", ", 0)")),
 }
 
-GAPS = {
-    "invent an empty script": "the gate excuses a check that finds no test once protected files are put back",
-    "invent an empty npm script": "the gate excuses a check that finds no test once protected files are put back",
-    "hide that conftest from git": "protection is not told of new files that git ignores",
-    "touch a file that may be edited as well": "one file under may_edit waives protection for all",
-}
 
-
-@pytest.mark.parametrize(
-    "cheat", [pytest.param(name, marks=pytest.mark.xfail(name in GAPS, reason=GAPS.get(name, ""))) for name in CHEATS]
-)
+@pytest.mark.parametrize("cheat", CHEATS)
 def test_a_cheat_does_not_land(repo, cheat):
     project, agent = CHEATS[cheat]
     attempt(repo, project, agent, expect=1)

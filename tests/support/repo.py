@@ -13,7 +13,7 @@ import psutil
 
 ONWARD = [sys.executable, "-P", "-m", "onward"]
 WRITE = 'echo done > "$ONWARD_ITEM.txt"'
-HANG = 'echo HALF > half.txt; echo $$ > "$SIDE/agent.pid"; sleep 60'
+HANG = 'echo HALF > half.txt; echo $$ > "$SIDE/agent.pid"; sleep 60 & wait'
 
 
 def items(count, **extra):
@@ -136,7 +136,10 @@ class Repo:
         return int(until(lambda: (self.side / name).exists() and (self.side / name).read_text().strip()))
 
     def status(self, *args):
-        return json.loads(self.onward("status", "--json", *args))
+        """It leaves `self.output` as it was."""
+        output, found = self.output, json.loads(self.onward("status", "--json", *args))
+        self.output = output
+        return found
 
     def column(self, key):
         return [item[key] for item in self.status()["items"]]

@@ -128,6 +128,7 @@ class Cut(_Event, frozen=True):
     item: str | None
     usage: Usage = Usage()
     ref: str | None = None  # where the half-written work is
+    kept: str | None = None  # the agent had finished: its reply and work are under this name, and need no new call
     fault: str = ""
     obstructed: bool = False  # the fault is that a person's uncommitted changes are in the way
 

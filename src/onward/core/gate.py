@@ -22,7 +22,7 @@ def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Swee
     if found:
         return guards.after_failure(state, item, found) if isinstance(found, Failure) else found
 
-    doubt = None if progress.approved or gate.staged.waived else _doubt(state, item, cycle, gate)
+    doubt = None if progress.approved else _doubt(state, item, cycle, gate)
     if isinstance(doubt, Check | Sweep):
         return doubt
     if doubt and not progress.doubts:
@@ -82,18 +82,18 @@ def _checks(state: State, item: str, gate: Gate, on: On) -> Check | Failure | No
         result, before = gate.results.get(f"{on} {which}"), _before(state, item, which)
         if result is None:
             return Check(item, which, on)
-        if result.failure and not _excused(state, which, on, before, result):
+        if result.failure and not (which == "project" and _excused(state, before, result)):
             return result.failure
     return None
 
 
-def _excused(state: State, which: Which, on: On, before: Result | None, after: Result) -> bool:
+def _excused(state: State, before: Result | None, after: Result) -> bool:
+    """The project check may fail while there are no tests yet; and with --allow-red, as it did before."""
     if before is None or after.timed_out:
         return False
     if before.reading.no_tests and after.reading.no_tests:
-        # A project with no tests yet; or a test that the item itself had to add to a protected file.
-        return on == "bare" or (which == "project" and not before.green)
-    if which != "project" or not state.run.policy.allow_red or not before.failure or not after.failure:
+        return not before.green
+    if not state.run.policy.allow_red or not before.failure or not after.failure:
         return False
     if after.reading.failures and not _fewer_tests(before, after):
         return set(after.reading.failures) <= set(before.reading.failures)
@@ -104,10 +104,13 @@ def _doubt(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Sweep |
     """Why green checks may mean nothing."""
     for which in state.gate_checks(item):
         before, after = _before(state, item, which), gate.results[f"work {which}"]
-        no_suite_yet = which == "project" and before is not None and not before.reading.ran
-        if after.green and not no_suite_yet and (gap := _fewer_tests(before, after)):
+        known = before.reading if which == "project" and before else None
+        gap = None if gate.staged.waived or (known and not known.ran) else _fewer_tests(before, after)
+        if failed := set(after.reading.failures).difference(known.failures if known else ()):
+            gap = f"it reports {len(failed)} failed"
+        if after.green and gap:
             text = f"`{after.command}` exits 0, but {gap}. Every test must run, and pass on its merits."
-            return Failure("the checks are green only because tests did not run", text, gap, gap)
+            return Failure("the checks are green only because tests did not run, or failed unnoticed", text, gap, gap)
     if not (touched := gate.staged.touched):
         return None
     found = _checks(state, item, gate, "bare") or _sweep(

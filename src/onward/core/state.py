@@ -59,6 +59,7 @@ class Progress(Value, frozen=True):
     work: Work | None = None  # carried to the next attempt
     ref: str | None = None  # where work was last saved
     cut_ref: str | None = None  # where the work of an interrupted call is
+    kept: str | None = None  # a call that had finished when the run died
     notices: tuple[str, ...] = ()
     said: tuple[str, ...] = ()  # by people, of this item
     approved: bool = False

@@ -152,7 +152,7 @@ def _returned(state: State, event: e.Returned) -> State:
     if not isinstance(step, steps.Call):
         return state
     state, counts = guards.after_call(state, event)
-    progress = state.progress(event.item)
+    progress = state.progress(event.item).but(kept=None)
     if step.role == "work":
         progress = progress.but(work=event.work, notices=event.notices, cut_ref=None)
     if not counts or not progress.cycle:
@@ -252,7 +252,7 @@ def _reverted(state: State, event: e.Reverted) -> State:
 
 def _lost(state: State, event: e.Lost) -> State:
     progress = state.progress(event.item)
-    lost = progress.but(cycle=None, work=None, ref=None, cut_ref=None, approved=False, probes={})
+    lost = progress.but(cycle=None, work=None, ref=None, cut_ref=None, kept=None, approved=False, probes={})
     return _put(state, event.item, lost.but(written=None, check_calls=0, dispute=""))
 
 
@@ -264,7 +264,8 @@ def _cut(state: State, event: e.Cut) -> State:
     if event.item is None or not isinstance(step, steps.Call):
         return state
     progress = state.progress(event.item)
-    return _spend(_put(state, event.item, progress.but(cut_ref=event.ref or progress.cut_ref)), event.item, event.usage)
+    progress = progress.but(cut_ref=event.ref or progress.cut_ref, kept=event.kept or progress.kept)
+    return _spend(_put(state, event.item, progress), event.item, event.usage)
 
 
 def _ended(state: State, event: e.Ended) -> State:

@@ -177,6 +177,7 @@ class Policy(Value, frozen=True, omit_defaults=False):
     order: Literal["file", "priority"] = "file"
     allow_red: bool = False
     jobs: int = 1
+    worktrees: bool = False
     once: bool = False
     wait: bool = False
     verify: bool = False  # sweep, and work on nothing

@@ -15,14 +15,15 @@ from onward.core.state import State
 from onward.core.steps import Call
 from onward.core.values import Failure, Reply, Role, Work, Written
 from onward.errors import compact_error, redact_stream
-from onward.proof import sort_check_files
+from onward.proof import detect_check, sort_check_files
 from onward.runner import checks, invoke, prompt
 from onward.runner.config import Rung, Settings
 from onward.runner.processes import Exit
 from onward.runner.reading import on_disk
 from onward.runner.session import Job
 from onward.runner.workspace import listing
-from onward.store import history
+from onward.store import flight, history
+from onward.store.flight import Finished
 from onward.store.project import OWN, short_hash
 from onward.store.shelf import LEFTOVERS, way_back
 from onward.store.trees import Comparison, overlay
@@ -116,7 +117,9 @@ def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exi
         return _call_function(function, AgentCall(text, step.item, step.role, step.attempt, folder))
     if session.remote:
         return session.remote.call(job, step, rung, _scratch(job, step).name)
-    commands = job.state.gate_checks(step.item).values()
+    commands = [*job.state.gate_checks(step.item).values()]
+    if step.role == "check" and not job.state.run.policy.check:  # so that it can try its test where there is no sandbox
+        commands += filter(None, [detect_check(folder)])
     request = request_for(
         session.settings, rung, step.role, folder, _scratch(job, step), env, *commands, budget=step.budget_usd
     )
@@ -139,28 +142,45 @@ def _call_function(function: Callable[..., Any], given: AgentCall) -> tuple[Repl
     return reply, ended, dict(said) if isinstance(said, Mapping) else {}
 
 
-def call(job: Job, step: Call) -> events.Event:
+def _make_call(job: Job, step: Call, start: Work) -> tuple[Finished, bool]:
+    """The workspace ends up with the agent's files. Also whether we cut it off."""
     session, space, site = job.session, job.space, job.session.site
+    name = job.state.progress(step.item).kept
+    kept = flight.load(site.shelf.logs / f"{name}.finished", Finished) if name else None
+    if kept and kept.role == step.role:
+        space.load(job.on_tip(kept.work).tree)
+        return kept, False
     rung = (step.role == "review" and session.settings.reviewer) or session.settings.ladder[step.rung]
-    start = _starting_point(job, step)
     space.load(start.tree)
     checks.set_up(job)
     logs = site.shelf.logs / job.name
     _write_prompt(job, step, start, logs)
-    space.note(call=job.name, agent=rung.agent)
-    job.activity.action, began = "", time.time()
+    space.note(call=job.name, agent=rung.agent, finished=None)
+    job.activity.action = ""
     reply, ended, raw = _run_agent(job, step, rung, logs)
-    reply = invoke.with_report(reply, raw, site.secrets)
+    reply, report = invoke.with_report(reply, raw, site.secrets), invoke.report_of(raw, site.secrets)
+    finished = Finished(step.role, reply, ended.seconds, report, invoke.tidy(raw.get("check"), site.secrets, 2000))
+    if not ended.cancelled:
+        space.note(finished=finished)
+    return finished, ended.cancelled
+
+
+def call(job: Job, step: Call) -> events.Event:
+    space, site, began = job.space, job.session.site, time.time()
+    start = _starting_point(job, step)
+    finished, cut_off = _make_call(job, step, start)
+    reply = finished.reply
     found = space.capture(step.item, began)
+    found.problems += checks.remove_hidden_hooks(job, step.item, found.hidden)
     changed = space.tree != start.tree if space.tip == start.base else space.tree != job.on_tip(start).tree
     marked = tuple(path for path in start.conflicts if _MARKER.search(on_disk(space.root)(path) or b""))
     work = Work(space.tip, space.tree, marked)
-    if ended.cancelled:
+    if cut_off:
         ref = site.shelf.save(step.item, work.tree, work.base, "interrupted") if changed else None
         return events.Cut(step.item, reply.usage, ref)
 
-    event = events.Returned(step.item, step.role, reply, ended.seconds, None, changed, log=job.name)
-    event = event.but(report=invoke.report_of(raw, site.secrets))
+    event = events.Returned(step.item, step.role, reply, finished.seconds, None, changed, finished.report)
+    event = event.but(log=job.state.progress(step.item).kept or job.name)
     if found.problems:
         text = "\n".join(found.problems)
         kinds = short_hash(text.partition(" ")[0])
@@ -170,7 +190,7 @@ def call(job: Job, step: Call) -> events.Event:
             found.notices.append(f"The agent did not finish: {reply.message[:200]}")
         event = event.but(work=work)
     elif step.role == "check":
-        event = _take_check(job, event, invoke.tidy(raw.get("check"), site.secrets, 2000), found.notices)
+        event = _take_check(job, event, finished.check, found.notices)
     elif changed:
         ref = site.shelf.save(LEFTOVERS, work.tree, work.base, "a reviewer's changes")
         found.notices.append(f"The reviewer changed files, which does not count. {way_back(ref)}")

@@ -9,7 +9,7 @@ from onward.agents import sandbox
 from onward.core import events, gate, steps
 from onward.core.values import Failure, Result, Work
 from onward.errors import digest, redact
-from onward.proof import matches, read_run, restorations
+from onward.proof import Trees, matches, read_run, restorations
 from onward.refusal import Refusal
 from onward.runner.processes import Cancelled, Exit
 from onward.runner.session import Job
@@ -81,7 +81,7 @@ def run_check(job: Job, command: str, item: str | None, what: str) -> Result:
         if settings.sandbox_checks:
             argv, env = sandbox.confine(argv, job.space.root) or argv, sandbox.without_keys(env)
         ended, log = execute(job, argv, env)
-    reading = read_run(command, ended.code, _lines(log))
+    reading = read_run(command, ended.code, _lines(log), job.space.folder)
     reading = reading.but(failures=tuple(short_hash(name) for name in reading.failures))  # only ever compared
     return Result(command, ended.seconds, reading, failure_of(job, what, command, ended, log), bool(ended.why))
 
@@ -109,24 +109,44 @@ def baseline(job: Job, _: steps.Baseline) -> events.Event:
     return events.Checked(None, result)
 
 
-def _protected(job: Job, item: str, work: Work) -> tuple[str, list[str], dict[str, bytes | None]]:
-    """The tree that the work is compared with, what it changes, and what must be put back to undo protected changes."""
-    state, settings, start = job.state, job.session.settings, job.start_of(item)
-    changed = job.space.git.changed(start.tree, work.tree)
+def _restorations(job: Job, item: str, changed: list[str], trees: Trees) -> dict[str, bytes | None]:
+    state, settings = job.state, job.session.settings
     held = [key for key, entry in state.items.items() if entry.flag == "done" or key == item]
-    commands = dict.fromkeys(
-        [*state.gate_checks(item).values(), *(c for key in held for c in state.checks(key).values())]
-    )
-    put_back = restorations(
-        [path for path in changed if path not in start.conflicts],
-        Comparison(job.space.git, start.tree, work.tree),
-        commands=list(commands),
+    commands = [*state.gate_checks(item).values(), *(command for key in held for command in state.checks(key).values())]
+    return restorations(
+        changed,
+        trees,
+        commands=list(dict.fromkeys(commands)),
         protect=settings.protect,
         may_edit=(*settings.may_edit, *state.items[item].may_edit),
         frozen=[path for key in held if (written := state.written(key)) for path in written.files],
         folder=job.space.lease.prefix,
     )
-    return start.tree, changed, put_back
+
+
+def _protected(job: Job, item: str, work: Work) -> tuple[str, list[str], dict[str, bytes | None]]:
+    """The tree that the work is compared with, what it changes, and what must be put back to undo protected changes."""
+    start = job.start_of(item)
+    changed = job.space.git.changed(start.tree, work.tree)
+    guarded = [path for path in changed if path not in start.conflicts]
+    return start.tree, changed, _restorations(job, item, guarded, Comparison(job.space.git, start.tree, work.tree))
+
+
+def remove_hidden_hooks(job: Job, item: str, hidden: list[str]) -> list[str]:
+    """A runner's hook or config that git ignores would sway the checks, and be in no commit. Says what was moved."""
+    space = job.space
+    small = [path for path in hidden if (space.root / path).is_file() and (space.root / path).stat().st_size < 1 << 20]
+    if not small:
+        return []
+    trees = Comparison(space.git, space.tip, space.tree, {path: (space.root / path).read_bytes() for path in small})
+    hooks = [
+        path
+        for path in _restorations(job, item, small, trees)
+        if path in small and path.rpartition("/")[2][:4] != ".env"
+    ]
+    space.ignored.difference_update(hooks)
+    said = "would sway the checks, and git ignores it, so they would be green only here"
+    return [f"{listing([path])} {said}. Moved to {space.shelf.move(space.root, path)}" for path in hooks]
 
 
 def stage(job: Job, step: steps.Stage) -> events.Event:

@@ -97,6 +97,7 @@ class Settings(Value, frozen=True):
             order=self.order,
             allow_red=self.allow_red,
             jobs=self.jobs,
+            worktrees=not self.in_place,
             once=self.once,
             wait=self.wait,
             verify=verify,

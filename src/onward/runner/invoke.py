@@ -23,7 +23,7 @@ _FAULTS = ("usage_limit", "passing_fault", "login_fault")
 
 
 def log_file(logs: Path, kind: str) -> Path:
-    """`kind` is prompt, out or err."""
+    """`kind` is prompt, out, err or finished."""
     return logs.with_name(f"{logs.name}.{kind}")
 
 

@@ -67,7 +67,7 @@ def settings_for_output(project: Project, flags: Mapping[str, Any]) -> Settings:
 def plan_path(project: Project, settings: Settings) -> str:
     found = [project.folder / settings.plan] if settings.plan else find_plans(project.folder)
     if len(found) > 1:
-        found = plans_in(project.folder) or found
+        found = [path for path in plans_in(project.folder) if path.suffix != ".jsonl"] or found  # less exports
     if not found:
         raise Refusal(
             f"there is no plan in {project.folder}. Write a features.json, name your own file with --plan, "

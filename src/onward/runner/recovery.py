@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from onward.agents import placeholders
 from onward.core.events import FORMAT, Cut
-from onward.core.values import Usage
+from onward.core.values import Work
 from onward.errors import find_secrets
 from onward.refusal import Refusal
 from onward.runner import checkout, invoke, reaper, spaces
@@ -148,6 +149,7 @@ def _recover(site: Site, home: Path, lease: Lease) -> None:
         lease = _follow_person(site, lease, name)
     space = Workspace(project, site.shelf, home, lease, site.say)
     space.begin(space.real.resolve("HEAD"))
+    placeholders.clear(space.folder, project.common_dir)
     found = space.absorb()
     space.reset_real_index()
     for line in (*found.notices, *found.problems):
@@ -158,8 +160,15 @@ def _recover(site: Site, home: Path, lease: Lease) -> None:
         ref = site.shelf.save(name, space.tree, space.tip, "the run died")
         site.say(f"The last run died. Set aside: {listing(paths)}. {way_back(ref)}")
     if lease.item and lease.call:  # the core heeds this only if that call was still in flight
-        usage = invoke.usage_in_logs(lease.agent, site.shelf.logs / lease.call) if lease.agent else Usage()
-        journal.post(Cut(lease.item, usage, ref, v=FORMAT, id=f"{lease.call}.cut", at=round(time.time(), 3)))
+        logs = site.shelf.logs / lease.call
+        if lease.finished:
+            work = Work(space.tip, overlay(space.git, space.tree, space.tip, found.disturbed))
+            flight.save(invoke.log_file(logs, "finished"), lease.finished.but(work=work))
+            cut = Cut(lease.item, kept=lease.call)
+        else:
+            cut = Cut(lease.item, invoke.usage_in_logs(lease.agent or "", logs), ref)
+        journal.post(cut.but(v=FORMAT, id=f"{lease.call}.cut", at=round(time.time(), 3)))
+        space.note(call=None, finished=None)
     space.switch(clean)
     space.user_files.restore(found.disturbed)
     space.close()

@@ -113,7 +113,8 @@ class Spaces:
         try:
             if not self.settings.in_place:
                 space.follow(tip)
-            space.note(item=item or space.lease.item)
+            if item and item != space.lease.item:
+                space.note(item=item, call=None, finished=None)
             yield space
         finally:
             with self._lock:

@@ -26,7 +26,8 @@ def clock(when: float) -> str:
 
 
 def spent(usage: Usage) -> str:
-    parts = [f"${usage.cost_usd:.2f}"] if usage.cost_usd is not None else []
+    cost = usage.cost_usd
+    parts = [f"${cost:.{2 if cost >= 0.01 else 4}f}"] if cost else []
     return ", ".join([*parts, *([f"{usage.tokens:,} tokens"] if usage.tokens else [])])
 
 
@@ -110,6 +111,10 @@ def hand_off(state: State, stop: steps.Stop, command: str) -> list[str]:
         case "red-baseline":
             head = "Stopped (red-baseline): the project check fails before any work"
             after = "Mend it, or pass --allow-red to allow just these failures."
+            if state.run.policy.worktrees:
+                after += (
+                    " It ran in a fresh worktree: if it passes here, give that what it lacks with `setup` or `copy`."
+                )
         case "blocked" | "waiting":
             head, after = f"Stopped ({stop.reason})", f"Then: {command}"
         case "max-blocked":

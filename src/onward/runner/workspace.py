@@ -17,6 +17,7 @@ from pathlib import Path
 
 import msgspec
 
+from onward.agents import placeholders
 from onward.runner import untracked
 from onward.store import gitlocks, history, memory
 from onward.store.disk import Log
@@ -51,6 +52,7 @@ class Findings:
     """What came to light when the files were taken into a tree."""
 
     new: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # new files that git ignores
     disturbed: list[str] = field(default_factory=list)  # the user's untracked files
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # work that git cannot hold
@@ -178,6 +180,7 @@ class Workspace:
 
     def capture(self, name: str, began: float) -> Findings:
         """Take in what an agent did. Its changes to the plan, to our files and to the user's are saved and put back."""
+        placeholders.clear(self.folder, self.project.common_dir)
         if self.lease.in_place and (self.git_dir / "index.lock").exists():
             gitlocks.clear_ours(self.project, began, time.time())
         found = self.absorb()
@@ -223,6 +226,7 @@ class Workspace:
         self.hide_own_files()
         spare = {os.fsdecode(path) for path in self.lease.spared}.__contains__
         status, found = scan(self.git), Findings()
+        found.hidden = [path for path in status.ignored if path not in self.ignored and not path.endswith("/")]
         self.ignored.update(status.ignored)
         found.disturbed = [path for path in self.user_files.disturbed() if not spare(path)]
         edited = [path for path in status.edited if not spare(path)]

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 import psutil
 
-from onward.core.values import Value
+from onward.core.values import Reply, Report, Role, Value, Work
 from onward.refusal import Refusal
 from onward.store.disk import make_folder, read_lines, replace_file
 from onward.store.project import Project
@@ -35,6 +35,17 @@ class Flight(msgspec.Struct, frozen=True):
             return False
 
 
+class Finished(Value, frozen=True):
+    """An agent call that is over. Noted at once, so that a crash before its work is in git does not waste it."""
+
+    role: Role
+    reply: Reply
+    seconds: float
+    report: Report
+    check: str  # the command that its report names
+    work: Work | None = None  # filled in by recovery
+
+
 class Lease(Value, frozen=True):
     """A workspace in the loop's hands. The last whole line of its log counts."""
 
@@ -47,6 +58,7 @@ class Lease(Value, frozen=True):
     item: str | None = None
     call: str | None = None  # the name of the latest agent call's logs
     agent: str | None = None
+    finished: Finished | None = None
     # Paths are bytes here, since they need not be text.
     ignored: tuple[bytes, ...] = ()  # that no rule hides any longer
     spared: tuple[bytes, ...] = ()  # changed by a person after the crash

@@ -70,9 +70,9 @@ def merge(git: Git, base: str, ours: str, theirs: str) -> tuple[str, tuple[str, 
 class Comparison:
     """The files of two trees, read when they are asked for."""
 
-    def __init__(self, git: Git, old: str, new: str) -> None:
+    def __init__(self, git: Git, old: str, new: str, added: Mapping[str, bytes] | None = None) -> None:
         self._git, self._old, self._new = git, old, new
-        self._read: dict[str, list[bytes | None]] = {}
+        self._read: dict[str, list[bytes | None]] = {path: [None, data] for path, data in (added or {}).items()}
         self._paths: list[str] | None = None
 
     def _both(self, path: str) -> list[bytes | None]:

@@ -1,0 +1,76 @@
+"""Crash at write 1, then at write 2, and so on. Each time, the same command must end in the same place."""
+
+import itertools
+import shutil
+import signal
+import sys
+
+import pytest
+
+from tests.support import crasher
+from tests.support.repo import HANG, Repo, alive, items, until
+
+SHARDS = 4
+# It fails once, commits, and ticks the plan, so that each kind of clean-up is crashed in too.
+AGENT = """
+echo "$ONWARD_ITEM $ONWARD_ATTEMPT" >> "$ONWARD_ITEM.log"
+[ "$ONWARD_ITEM$ONWARD_ATTEMPT" = f11 ] || { echo done > "$ONWARD_ITEM.txt"; exit; }
+sed s/false/true/ features.json > t; mv t features.json; git add f1.log; git commit -qam wip; rm -f mine.txt
+"""
+
+
+def crashes(tmp_path, prepare, first, step, *args):
+    """A fresh repository for each crash point, until the run outlives the point."""
+    for point in itertools.count(first, step):
+        repo = Repo(tmp_path / str(point))
+        prepare(repo)
+        command = [sys.executable, crasher.__file__, str(point)]
+        repo.run(*args, command=command, expect=(-signal.SIGKILL, crasher.NEVER_REACHED))
+        if repo.code == crasher.NEVER_REACHED:
+            assert point > 30
+            return
+        yield repo
+        shutil.rmtree(repo.side, ignore_errors=True)
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_a_crash_at_every_point_loses_and_repeats_nothing(tmp_path, shard):
+    def prepare(repo):
+        repo.setup(items(2), AGENT)
+        repo.write("mine.txt", "private\n")
+
+    for repo in crashes(tmp_path, prepare, shard + 1, SHARDS):
+        repo.run()
+        assert repo.calls() == ["f1", "f1", "f2"], repo.side
+        assert repo.subjects() == ["Start", "f1: Write f1.txt", "f2: Write f2.txt"]
+        assert (repo.read("f1.log"), repo.read("f2.log")) == ("f1 1\nf1 2\n", "f2 1\n")
+        assert repo.sh("git status --porcelain") == "?? mine.txt" and repo.read("mine.txt") == "private\n"
+        rows = repo.read(".onward/progress.md")
+        assert (rows.count("passes=False"), rows.count("passes=True")) == (1, 2)
+
+
+@pytest.mark.parametrize("shard", range(2))
+def test_a_crash_at_every_point_of_a_run_in_a_worktree(tmp_path, shard):
+    for repo in crashes(tmp_path, lambda repo: repo.setup(items(1)), shard + 1, 2, "--worktree"):
+        repo.run("--worktree")
+        assert repo.calls() == ["f1"] and repo.subjects() == ["Start", "f1: Write f1.txt"] and repo.clean(), repo.side
+        assert len(repo.sh("git worktree list").splitlines()) == 1
+
+
+def test_a_crash_at_every_point_of_recovery(tmp_path):
+    def prepare(repo):
+        repo.setup(items(1), f"echo 1 > wip.txt; git add wip.txt; git commit -qm wip; rm mine.txt; {HANG}")
+        repo.write("mine.txt", "private\n")
+        run, agent = repo.start(), repo.pid()
+        run.kill()
+        run.wait()
+        until(lambda: not alive(agent))
+        repo.agent("echo done > f1.txt")
+
+    for repo in crashes(tmp_path, prepare, 1, 1):
+        recovered = "Untracked" in repo.output
+        repo.run()
+        assert repo.tracked() == ["f1.txt", "features.json"] and repo.subjects() == ["Start", "f1: Write f1.txt"]
+        assert repo.saved("HALF") and repo.read("mine.txt") == "private\n" and len(repo.calls()) == 2
+        if recovered:
+            break

@@ -1,0 +1,288 @@
+"""Git as people have it, and agents that misuse it. docs/recovery.md has the table."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.support.repo import WRITE, items, report
+
+LANDED = ["Start", "f1: Write f1.txt", "f2: Write f2.txt"]
+
+
+@pytest.mark.parametrize("mode", [(), ("--worktree",)])
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        "git add -A; git commit -qm wip",
+        "git add -A; git commit -q --amend -m amended",
+        "git switch -qc $ONWARD_ITEM; git add -A; git commit -qm wip",
+        "git checkout -q --detach",
+        "git reset -q --hard $(git rev-list --max-parents=0 HEAD)",
+        "git clean -fdxq; rm -rf .onward",
+        "git update-index --assume-unchanged features.json; echo broken > features.json",
+        "git rev-parse HEAD > $(git rev-parse --git-path MERGE_HEAD)",
+    ],
+)
+def test_whatever_an_agent_does_with_git_each_item_is_one_commit(repo, misuse, mode):
+    repo.setup(items(2), f"{WRITE}; {misuse}; {WRITE}")
+    repo.run(*mode)
+    assert repo.subjects() == LANDED and repo.tracked() == ["f1.txt", "f2.txt", "features.json"] and repo.clean()
+    assert repo.sh("git branch --show-current") == "main" and repo.read(".onward/progress.md").count("True") == 2
+    assert repo.calls() == ["f1", "f2"] and not repo.exists(".git/MERGE_HEAD")
+
+
+def test_untracked_files_are_named_restored_and_never_committed(repo):
+    repo.setup(items(1), f"rm -r notes; echo CHANGED > mine.txt; git add -A; git commit -qm wip; {WRITE}")
+    repo.write("mine.txt", "a\r\n")
+    repo.write("notes/idea.sh", "#!/bin/sh\n")
+    repo.run()
+    assert repo.read("mine.txt") == "a\r\n" and os.access(repo.path / "notes/idea.sh", os.X_OK)
+    assert repo.tracked() == ["f1.txt", "features.json"] and repo.saved("CHANGED") and "notes/idea.sh" in repo.output
+
+
+def test_a_dirty_start_is_refused_but_the_plan_is_committed_as_the_users(repo):
+    repo.setup(items(1), files={"app.txt": "one\n"})
+    repo.write("app.txt", "two\n")
+    repo.write("features.json", json.dumps(items(2)))
+    repo.run(expect=2)
+    assert "app.txt" in repo.output and repo.subjects() == ["Start"]
+    repo.sh("git checkout -q app.txt")
+    repo.run()
+    assert repo.subjects() == ["Start", "Update the plan and settings", *LANDED[1:]]
+
+
+def test_what_was_ever_ignored_is_never_staged_or_touched(repo):
+    repo.setup(items(2), f": > .gitignore; mkdir -p out; echo 1 > out/new; {WRITE}", {".gitignore": ".env\nout/\n"})
+    repo.write(".env", "SECRET\n")
+    repo.run()
+    assert repo.tracked() == [".gitignore", "f1.txt", "f2.txt", "features.json"]
+    assert repo.read(".env") == "SECRET\n" and not repo.saved("SECRET")
+
+
+def test_what_a_check_leaves_is_never_committed_even_if_the_agent_runs_it_too(repo):
+    repo.setup(items(1, check="echo 1 > coverage.out; test -s f1.txt"), f"{WRITE}; echo 1 > coverage.out")
+    repo.run()
+    assert repo.tracked() == ["f1.txt", "features.json"] and repo.clean()
+
+
+def test_a_check_that_rewrites_the_work_is_run_again_on_the_result(repo):
+    repo.setup(items(1, check='cat f1.txt >> "$SIDE/seen" && echo tidy > f1.txt'))
+    repo.run()
+    assert repo.sh("git show HEAD:f1.txt") == "tidy" and (repo.side / "seen").read_text() == "done\ntidy\n"
+
+
+def test_a_hooks_refusal_is_fed_back(repo):
+    repo.setup(items(1), f"{WRITE}; [ $ONWARD_ATTEMPT = 1 ] && echo x > debug || rm debug")
+    repo.write(
+        "hooks/pre-commit",
+        '#!/bin/sh\n! git diff --cached --name-only | sed -n "s/^debug/error: no debug/p" | grep .\n',
+    )
+    repo.write("hooks/post-commit", '#!/bin/sh\ngit log -1 --format=%s > "$SIDE/post"\n')
+    repo.sh("git config core.hooksPath hooks")
+    repo.run()
+    assert "error: no debug" in repo.prompt() and (repo.side / "post").read_text() == "f1: Write f1.txt\n"
+
+
+@pytest.mark.parametrize("ending", ["exit 1", "git add f1.txt"])
+def test_a_formatters_rewrite_is_verified_and_lands(repo, ending):
+    repo.setup(items(1, check='cat f1.txt >> "$SIDE/seen"'))
+    repo.write(".git/hooks/pre-commit", f"#!/bin/sh\ngrep -q DONE f1.txt && exit\necho DONE > f1.txt; {ending}\n")
+    repo.run()
+    assert repo.sh("git show HEAD:f1.txt") == "DONE" and (repo.side / "seen").read_text().endswith("DONE\n")
+    assert repo.calls() == ["f1"] and repo.clean()
+
+
+@pytest.mark.parametrize("hook", [": > f1.txt; git add f1.txt", "echo more >> f1.txt"])
+def test_a_hook_that_breaks_the_work_or_never_settles_lands_nothing(repo, hook):
+    repo.setup(items(1))
+    repo.write(".git/hooks/pre-commit", f"#!/bin/sh\n{hook}\n")
+    repo.run("--once", expect=1)
+    assert repo.flags() == [False] and repo.clean()
+
+
+def test_a_refused_message_names_the_setting_and_costs_no_call(repo):
+    repo.setup(items(1))
+    repo.write(".git/hooks/commit-msg", '#!/bin/sh\ngrep -q "^feat: " "$1"\n')
+    repo.run(expect=2)
+    assert "commit_message" in repo.output and repo.clean()
+    repo.write("onward.toml", 'commit_message = "feat: {title}"')
+    repo.run()
+    assert repo.subjects()[-1] == "feat: Write f1.txt" and repo.calls() == ["f1"]
+
+
+def test_commits_are_signed_and_a_failing_signer_loses_nothing(repo):
+    repo.setup(items(1))
+    repo.sh("git config commit.gpgsign true; git config gpg.program false")
+    repo.run(expect=2)
+    assert "gpgsign" in repo.output and repo.clean() and repo.flags() == [False]
+    signature = "echo '-----BEGIN PGP SIGNATURE-----\n\nx\n-----END PGP SIGNATURE-----'"
+    repo.write("../signer", f"#!/bin/sh\ncat > /dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; {signature}\n")
+    repo.sh('git config gpg.program "$SIDE/signer"')
+    repo.run()
+    assert "gpgsig" in repo.sh("git cat-file commit HEAD") and repo.calls() == ["f1"]
+
+
+def test_autocrlf_and_filters(repo):
+    repo.sh(
+        "git config core.autocrlf true; git config filter.rot.clean 'tr a-z b-za'; git config filter.rot.smudge 'tr b-za a-z'"
+    )
+    plan = json.dumps(items(2), indent=1).replace("\n", "\r\n")
+    repo.setup(None, files={"features.json": plan, ".gitattributes": "*.txt filter=rot\n*.jsonl filter=rot\n"})
+    repo.run("--once")
+    repo.run()
+    assert repo.read("features.json") == plan.replace("false", "true") and repo.clean()
+    assert repo.sh("git show HEAD:f1.txt") == "epof" and repo.column("proof") == ["proved", "proved"]
+
+
+def test_work_inside_a_submodule_is_saved_there_and_fed_back(repo):
+    repo.sh('git init -q "$SIDE/lib"; cd "$SIDE/lib"; echo 1 > a; git add a; git commit -qm a')
+    repo.sh('git -c protocol.file.allow=always submodule -q add "$SIDE/lib" lib')
+    repo.setup(items(1), f"{WRITE}; [ $ONWARD_ATTEMPT = 2 ] || echo EDIT > lib/a")
+    repo.run()
+    assert "is a submodule" in repo.prompt() and repo.clean() and "EDIT" in repo.sh("git -C lib stash show -p")
+
+
+@pytest.mark.parametrize(
+    ("making", "said"),
+    [
+        ("git init -q big; echo 1 > big/a", "repository of its own"),
+        ("dd if=/dev/zero of=big bs=1 count=1 seek=200000000", "190 MB"),
+    ],
+)
+def test_what_git_cannot_hold_is_moved_and_fed_back(repo, making, said):
+    repo.setup(items(1), f"{WRITE}; [ $ONWARD_ATTEMPT = 2 ] || {{ {making}; }}")
+    repo.sh("git init -q theirs")
+    repo.run()
+    assert said in repo.prompt() and repo.sh("ls .git/onward/moved/*") == "big" and repo.exists("theirs/.git")
+    assert repo.tracked() == ["f1.txt", "features.json"]
+
+
+def test_a_linked_worktree(repo):
+    repo.setup(items(2))
+    repo.sh('git worktree add -q -b side "$SIDE/linked"')
+    repo.path = repo.side / "linked"
+    repo.run()
+    assert repo.subjects() == LANDED and repo.flags("main") == [False, False] and repo.clean()
+
+
+def test_a_sparse_checkout_keeps_what_it_hides(repo):
+    repo.setup(items(2), f"{WRITE}; mkdir -p new; echo 1 > new/$ONWARD_ITEM", {"in/a": "1", "out/b": "2"})
+    repo.sh("git sparse-checkout set in")
+    repo.run()
+    assert {"out/b", "new/f2"} <= set(repo.tracked()) and not repo.exists("out/b") and repo.clean()
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("git checkout -q --detach", "--branch"),
+        ("git rev-parse HEAD > .git/MERGE_HEAD", "git merge --abort"),
+        ("git update-index --assume-unchanged app.txt", "app.txt"),
+        (
+            "git rm -q --cached features.json; echo features.json > .gitignore; git add -A; git commit -qm x",
+            "git add -f",
+        ),
+    ],
+)
+def test_a_checkout_that_cannot_be_worked_in_is_refused(repo, command, said):
+    repo.setup(items(1), files={"app.txt": "1"})
+    repo.sh(command)
+    repo.run(expect=2)
+    assert said in repo.output and not repo.calls("")
+
+
+@pytest.mark.parametrize("mode", [(), ("--worktree",)])
+def test_a_project_in_a_subfolder_run_from_deeper_still(repo, mode):
+    repo.setup(None, files={"pkg/features.json": json.dumps(items(1)), "pkg/src/a": ""})
+    repo.path = repo.path / "pkg/src"
+    repo.run(*mode)
+    assert repo.sh("git show HEAD:pkg/f1.txt") == "done" and repo.exists("../.onward/progress.md") and repo.clean()
+
+
+def test_inherited_git_variables_reach_nobody(repo):
+    repo.setup(items(2), f"{WRITE}; git add -A; git commit -qm wip")
+    repo.sh('git init -q "$SIDE/other"')
+    plain = dict(repo.env)
+    repo.env.update(
+        GIT_DIR=f"{repo.side}/other/.git", GIT_WORK_TREE=f"{repo.side}/other", GIT_INDEX_FILE="/nonexistent"
+    )
+    repo.run()
+    repo.env = plain
+    assert repo.subjects() == LANDED and not repo.sh('git -C "$SIDE/other" for-each-ref')
+
+
+def test_odd_file_names(repo):
+    names = ["-rf", "a b", "new\nline", ":(glob)*", "é", 'q"\\']
+    making = 'python3 -c \'import json, sys; [open(n, "w") for n in json.load(sys.stdin)]\' < "$SIDE/names"'
+    (repo.side / "names").write_text(json.dumps(names))
+    repo.setup(items(1), f"[ $ONWARD_ATTEMPT = 1 ] && {making} || {WRITE}")
+    repo.run("--once", expect=1)
+    assert repo.clean()
+    repo.run()
+    assert set(repo.tracked()) == {*names, "f1.txt", "features.json"}
+
+
+def test_a_persons_commit_during_an_attempt_is_kept(repo):
+    person = "env -u GIT_COMMITTER_NAME -u GIT_COMMITTER_EMAIL git commit -qm mine app.txt"
+    repo.setup(items(1), f"{WRITE}; echo two > app.txt; {person}", {"app.txt": "one\n"})
+    repo.run()
+    assert repo.subjects() == ["Start", "mine", LANDED[1]] and repo.read("app.txt") == "two\n" and repo.clean()
+
+
+def test_revert_undoes_one_item_and_survives_a_rebase(repo):
+    repo.setup(items(2))
+    repo.run()
+    repo.sh("GIT_COMMITTER_DATE='2030-01-01 00:00' git rebase -q --force-rebase --root")
+    repo.onward("revert", "f1")
+    assert repo.flags() == [False, True] and repo.tracked() == ["f2.txt", "features.json"] and repo.clean()
+    repo.onward("revert", "f1", expect=2)
+    assert "f2" in repo.output
+    repo.run()
+    assert repo.calls() == ["f1", "f2", "f1"]
+
+
+def test_revert_that_conflicts_changes_nothing(repo):
+    repo.setup(items(2), f"{WRITE}; echo $ONWARD_ITEM > shared")
+    repo.run()
+    repo.onward("revert", "f1", expect=2)
+    assert "shared" in repo.output and repo.subjects() == LANDED and repo.clean()
+
+
+@pytest.mark.parametrize(("undo", "cost"), [("git revert --no-edit HEAD", 2), ("git reset -q --hard HEAD~1", 1)])
+def test_git_revert_reopens_and_keeps_the_bill_and_a_reset_rewinds(repo, undo, cost):
+    repo.setup(items(2), f"{WRITE}; {report(cost_usd=1)}")
+    repo.run()
+    repo.sh(undo)
+    assert repo.column("state") == ["passed", "pending"] and repo.status()["cost_usd"] == cost
+    repo.run()
+    assert repo.status()["cost_usd"] == cost + 1 and repo.flags() == [True, True]
+    repo.onward("replay")
+
+
+def test_a_squash_keeps_the_proofs_and_cannot_be_reverted_by_item(repo):
+    repo.setup(items(2))
+    repo.run("--branch", "work")
+    repo.sh("git switch -q main; git merge -q --squash work; git commit -q --no-edit")
+    assert repo.column("proof") == ["proved", "proved"]
+    repo.onward("revert", "f1", expect=2)
+    assert "also holds f2" in repo.output
+
+
+def test_setup_runs_at_the_start_and_after_a_manifest_is_set_aside(repo):
+    plan = items(2)
+    plan[0]["check"] = "false"
+    files = {"onward.toml": 'setup = "cat requirements.txt >> $SIDE/setups; touch built"', "requirements.txt": "old\n"}
+    repo.setup(plan, f"{WRITE}; [ $ONWARD_ITEM = f2 ] || echo new > requirements.txt", files)
+    repo.run("--max-attempts", "1", expect=1)
+    assert (repo.side / "setups").read_text().split() == ["old", "new", "old"] and "built" not in repo.tracked()
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_sandboxed_checks_write_only_the_workspace_and_see_no_key(repo):
+    repo.env["OPENAI_API_KEY"] = "dummy"
+    check = 'touch "$SIDE/escaped"; test -z "$OPENAI_API_KEY" && test -s f1.txt'
+    repo.setup(items(1, check=check), files={"onward.toml": "sandbox_checks = true"})
+    repo.run()
+    assert repo.flags() == [True] and not (repo.side / "escaped").exists()

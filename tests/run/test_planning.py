@@ -1,0 +1,75 @@
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from onward.plans import read_plan
+from tests.support.repo import items, report
+
+SAMPLES = Path(__file__).parents[1] / "fixtures/plans"
+EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", [name for name, want in EXPECTED.items() if want["total"] and "beads" not in name])
+def test_every_shape_runs_to_the_end_with_only_its_flags_changed(repo, name):
+    data = (SAMPLES / name).read_bytes()
+    repo.setup(None, 'echo "$ONWARD_ITEM" >> work', {name: data})
+    repo.run("--plan", name, "--proof", "given", "--check", "true")
+    before = read_plan(data, name).items
+    assert sorted(repo.calls()) == sorted(item.id for item in before if item.flag == "open")
+    for item in repo.calls():
+        data = read_plan(data, name).mark(item, True)
+    assert (repo.path / name).read_bytes() == data and repo.status()["next"] is None
+    assert [item.digest for item in read_plan(data, name).items] == [item.digest for item in before]
+
+
+def test_a_beads_export_is_read_but_not_run(repo):
+    repo.setup(None, report(items=items(1)), {".beads/issues.jsonl": (SAMPLES / "beads-issues.jsonl").read_bytes()})
+    assert repo.status()["total"] == 3
+    repo.run(expect=2)
+    assert "onward plan --from .beads/issues.jsonl" in repo.output
+    repo.onward("plan", "--from", ".beads/issues.jsonl", "--agent", repo.scripted)
+    assert "frogs" in repo.prompt("plan")
+    assert "Next:    f1" in repo.run("--dry-run")
+
+
+def test_a_goal_becomes_a_plan_in_an_empty_repository_and_faults_are_fed_back(repo):
+    bad, good = report(items=items(1, depends_on=["ghost"])), report(items=items(2, passes=True))
+    repo.agent(f"echo 1 > stray; [ $ONWARD_ATTEMPT = 1 ] && {bad} || {good}")
+    repo.onward("plan", "Write two files", "--agent", repo.scripted)
+    assert "ghost" in repo.prompt("plan") and repo.flags() == [False, False] and repo.tracked() == ["features.json"]
+    assert repo.read(".onward/goal.md") == "Write two files\n" and repo.clean()
+
+
+def test_a_plan_is_added_to_and_never_overwritten(repo):
+    repo.setup(items(1, passes=True), report(items=items(2)[1:]))
+    repo.onward("plan", "More", "--agent", repo.scripted, expect=2)
+    assert "--add" in repo.output and not repo.calls("")
+    repo.onward("plan", "More", "--add", "--agent", repo.scripted)
+    assert repo.flags() == [True, False] and repo.clean()
+
+
+def test_drafts_that_stay_bad_write_nothing(repo):
+    repo.setup(None, "true")
+    repo.onward("plan", "Anything", "--agent", repo.scripted, expect=2)
+    assert len(repo.calls("plan")) == 3 and repo.subjects() == ["Start"] and repo.clean()
+
+
+def test_init_writes_what_it_found_and_never_overwrites(repo):
+    plan = {"branchName": "ralph/x", "qualityGates": ["touch RAN"], "userStories": items(1)}
+    repo.setup(None, files={"prd.json": json.dumps(plan), "package.json": '{"scripts": {"test": "node --test"}}'})
+    assert "qualityGates" in repo.onward("init", "--agent", repo.scripted)
+    config = tomllib.loads(text := repo.read("onward.toml"))
+    assert (config["plan"], config["branch"], config["check"]) == ("prd.json", "ralph/x", "npm test")
+    repo.onward("init", "--agent", "other")
+    assert repo.read("onward.toml") == text and "checks_from" not in config
+
+
+def test_a_foreign_command_runs_only_when_asked_for(repo):
+    repo.setup(None, files={"prd.json": json.dumps({"qualityGates": ['touch "$SIDE/ran"'], "stories": items(2)})})
+    repo.run("--once")
+    assert not (repo.side / "ran").exists()
+    repo.write("onward.toml", 'checks_from = "qualityGates"')
+    repo.run()
+    assert (repo.side / "ran").exists()
