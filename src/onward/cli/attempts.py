@@ -83,6 +83,7 @@ class Story:
     calls: list[Call] = field(default_factory=list)
     open: Attempt | None = None
     task: e.Began | None = None  # in flight
+    tries: int = 0  # over its whole life, where the state's count starts again at each `retry`
 
     @property
     def attempts(self) -> list[Attempt]:
@@ -92,17 +93,13 @@ class Story:
     def seconds(self) -> float:
         return sum(attempt.seconds for attempt in self.attempts)
 
-    @property
-    def tries(self) -> int:
-        """Over its whole life, where the state's count starts again at each `retry`."""
-        return sum(attempt.name.startswith("Attempt") and attempt.outcome != "interrupted" for attempt in self.attempts)
-
     def proofs(self, state: State, item: str) -> tuple[Proof, ...]:
         """Of the work that landed, or that waits for approval."""
         progress = state.progress(item)
         if state.status(item) == "passed":
             return progress.evidence.proofs if progress.evidence else ()
-        return self.attempts[-1].proofs if progress.parked == "approval" and self.attempts else ()
+        waits = progress.parked == "approval" or progress.approved
+        return self.attempts[-1].proofs if waits and self.attempts else ()
 
 
 def stories(events: Iterable[e.Event], heartbeat: float | None = None) -> dict[str, Story]:
@@ -118,6 +115,7 @@ def stories(events: Iterable[e.Event], heartbeat: float | None = None) -> dict[s
             found[event.item].entries.append(Remark(event.at, number, narrate(event, state)[0], failure))
         elif item := item_of(event):
             _follow(found[item], number, event, before)
+            found[item].tries += state.progress(item).attempts > before.progress(item).attempts
     for story in found.values():
         if story.open and story.task and heartbeat:
             story.open.ran(story.task.at, heartbeat)
@@ -181,8 +179,8 @@ def verdict(result: Result | None) -> Line:
         return Line("not run", "quiet")
     if result.failure:
         return Line(f"red: {result.failure.headline or result.failure.what}", "bad")
-    ran = "" if result.reading.ran is None else f"{result.reading.ran} test{'s' * (result.reading.ran != 1)} "
-    return Line(f"green: {ran}in {result.seconds:.1f}s", "good")
+    ran = "" if result.reading.ran is None else f": {result.reading.ran} test{'s' * (result.reading.ran != 1)}"
+    return Line(f"green{ran} in {result.seconds:.1f}s", "good")
 
 
 def told(call: Call) -> str:

@@ -1,17 +1,19 @@
 """How a run shows itself on a terminal: narration scrolls above a panel of what is happening now."""
 
+import io
 import os
 import re
 import sys
 import textwrap
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import IO, cast
 
-from rich.console import Console, ConsoleOptions, Group, RenderableType
-from rich.live import Live
+from msgspec.structs import replace
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from onward.cli.narration import Line, narrate, remedies
@@ -32,85 +34,82 @@ _PARTS = {"passed": "green", "waiting": "yellow", "blocked": "red", "skipped": "
 _COMMAND = re.compile(r"(?:See it: |Get it back: |(?<=: ))(?:git|onward|--[a-z-]+) .*?(?=\. |$)")
 
 
-class _Terminal:
-    """Stdout, less its errors: a terminal that has gone away must not stop a run from cleaning up."""
-
-    @property
-    def encoding(self) -> str:
-        return sys.stdout.encoding
-
-    def write(self, text: str) -> None:
-        try:
-            sys.stdout.write(text)
-            sys.stdout.flush()
-        except OSError:
-            with suppress(OSError):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-    def flush(self) -> None:
-        pass
-
-
-class _Console(Console):
-    def show_cursor(self, show: bool = True) -> bool:
-        """Never hide it: after kill -9, nothing would bring it back."""
-        return False
-
-
 class LiveView(Lines):
+    """rich lays out the text, but does not redraw it: its `Live` hides the cursor, which kill -9 would leave hidden."""
+
     def __init__(self) -> None:
+        self._console = Console(
+            file=io.StringIO(), force_terminal=True, color_system=None if os.environ.get("NO_COLOR") else "standard"
+        )
         self._session: Session | None = None
-        self._console = _Console(
-            file=cast("IO[str]", _Terminal()),
-            force_terminal=True,
-            force_interactive=True,
-            color_system=None if os.environ.get("NO_COLOR") else "standard",
-        )
-        self._live = Live(
-            console=self._console,
-            get_renderable=self._panel,
-            refresh_per_second=FRAMES,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._panel: list[Text] = []  # as it is on the screen
+        self._drawing, self._over = threading.Lock(), threading.Event()
+        self._refresher = threading.Thread(target=self._refresh, daemon=True)
 
     def __exit__(self, *_: object) -> None:
-        self._live.stop()
+        self._over.set()
+        if self._session:
+            self._refresher.join()
+            self._draw()
 
     def watch(self, session: Session) -> None:
         self._session = session
-        self._live.start(refresh=True)
+        self._refresher.start()
 
     def say(self, text: str) -> None:
-        self._print([Line(text)])
+        self._draw(Line(text))
 
     def hear(self, event: Event, state: State) -> None:
-        self._print(narrate(event, state))
+        if lines := narrate(event, state):
+            self._draw(*lines)
 
-    def _print(self, lines: list[Line]) -> None:
-        width = self._console.width
-        if rows := [Text(row, _STYLES[line.tone]) for line in lines for row in wrapped(line.text, width)]:
-            self._console.print(Text("\n").join(rows), soft_wrap=True)
+    def _refresh(self) -> None:
+        while not self._over.wait(1 / FRAMES):
+            self._draw()
 
-    def _panel(self) -> RenderableType:
-        """The refresh thread calls this, so it takes no lock: a state never changes."""
-        if not (session := self._session):
-            return ""
-        secrets = session.site.secrets
-        jobs = [
-            Activity(job.item, job.doing, job.since, job.heard, redact(job.action, secrets))
-            for job in list(session.site.activities.values())
-        ]
-        return Group(*panel(session.state, jobs, time.time(), self._console.options), "")
+    def _draw(self, *lines: Line) -> None:
+        """Erase the panel, print the lines, and draw it again, all in one write. A state needs no lock to be read."""
+        with self._drawing:
+            screen, in_front = self._console.options, _in_front()
+            screen.encoding, width = sys.stdout.encoding.lower(), screen.size.width
+            height = sum(-(-row.cell_len // width) or 1 for row in self._panel)  # a narrowed window has rewrapped it
+            self._panel = []
+            if in_front and self._session and not self._over.is_set():
+                site = self._session.site
+                jobs = [replace(job, action=redact(job.action, site.secrets)) for job in list(site.activities.values())]
+                self._panel = panel(self._session.state, jobs, time.time(), screen)
+            rows = [Text(row, _STYLES[line.tone]) for line in lines for row in wrapped(line.text, width)]
+            with self._console.capture() as drawn:
+                for row in (*rows, *self._panel):
+                    self._console.print(row, soft_wrap=True)
+            _write((f"\r\x1b[{height}A\x1b[J" if height and in_front else "") + drawn.get())
+
+
+def _in_front() -> bool:
+    """A run in the background must not draw over what the person is typing."""
+    try:
+        return os.tcgetpgrp(sys.stdout.fileno()) == os.getpgrp()
+    except OSError:  # it is not our controlling terminal, so no shell shares it
+        return True
+
+
+def _write(text: str) -> None:
+    """A terminal that has gone away must not stop a run from cleaning up."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def wrapped(text: str, width: int) -> Iterator[str]:
     """Lines are broken between words, but never inside a command, which someone may copy."""
     for line in plain(text).split("\n"):
         glued = _COMMAND.sub(lambda command: command[0].replace(" ", "\0"), line)
+        glued = "".join(letter + "\1" * (cell_len(letter) - 1) for letter in glued)  # textwrap counts letters
         rows = textwrap.wrap(glued, width, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
-        yield from (row.replace("\0", " ") for row in rows or [""])
+        yield from (row.replace("\0", " ").replace("\1", "") for row in rows or [""])
 
 
 def panel(state: State, jobs: Sequence[Activity], now: float, screen: ConsoleOptions) -> list[Text]:
@@ -123,7 +122,7 @@ def panel(state: State, jobs: Sequence[Activity], now: float, screen: ConsoleOpt
     more = [Text(f"  and {len(jobs) - room} more", "dim")] if jobs[room:] else []
     lines = [*head, *rows, *more, *notes]
     for line in lines:
-        line.truncate(width, overflow="crop" if screen.ascii_only else "ellipsis")
+        line.truncate(width, overflow="ellipsis")
     return lines
 
 
@@ -138,24 +137,27 @@ def _progress(state: State, now: float, screen: ConsoleOptions) -> Text:
     facts.append(Text(words.duration(now - (state.run.started or now)), "dim"))
     text = Text("  ").join(facts)
     length = max(8, min(screen.size.width // 3, screen.size.width - text.cell_len - 3))
-    full, empty = "#." if screen.ascii_only else "━─"
+    full, parked, empty = "#!." if screen.ascii_only else "━╍─"
     bar, behind = Text(), 0
     for name, style in _PARTS.items():
         behind += counts[name]
-        bar.append(full * (-(-length * behind // max(1, total)) - len(bar)), style)
+        bar.append((full if name == "passed" else parked) * (-(-length * behind // max(1, total)) - len(bar)), style)
     return Text.assemble(bar, (empty * (length - len(bar)), "dim"), "  ", text)
 
 
 def _jobs(state: State, jobs: Sequence[Activity], now: float, width: int, spinner: str) -> Iterator[Text]:
     names = [Text(one_line(job.item or "run", 20), "bold") for job in jobs]
     doings = [Text(one_line(_doing(state, job), 34), "cyan") for job in jobs]
-    for column in (names, doings):
+    ages = [Text(words.duration(now - job.since)) for job in jobs]
+    signs = [
+        Text(f"heard {words.duration(now - job.heard)} ago", "yellow" if now - job.heard > QUIET else "dim")
+        for job in jobs
+    ]
+    for column in (names, doings, ages, signs):
         for cell in column:
-            cell.align("left", max(other.cell_len for other in column))
-    for job, name, doing in zip(jobs, names, doings, strict=True):
-        silence = now - job.heard
-        heard = (f"silent {words.duration(silence):>6}", "yellow" if silence > QUIET else "dim")
-        times = Text.assemble(f" {words.duration(now - job.since):>6}  ", heard)
+            cell.align("right" if column is ages else "left", max(other.cell_len for other in column))
+    for job, name, doing, age, sign in zip(jobs, names, doings, ages, signs, strict=True):
+        times = Text.assemble("  ", age, "  ", sign)
         title = state.items[job.item].title if job.item in state.items else ""
         action = (one_line(job.action or title, 400), "" if job.action else "dim")
         row = Text.assemble((spinner, "cyan"), " ", name, "  ", doing, "  ", action)
@@ -180,7 +182,7 @@ def _notes(state: State, now: float, *, idle: bool) -> Iterator[Line]:
         yield Line("Pausing when this cycle is over", "attention")
     elif idle and state.run.policy.wait and not state.active and state.having("waiting", "blocked"):
         yield Line("Waiting for a person. In another terminal:", "attention")
-    needs = state.having("waiting", "blocked")
+    needs = [*state.having("waiting"), *state.having("blocked")]
     for item in needs[:MOST_NEEDS]:
         command = next(iter(remedies(state, item).values()))
         yield Line(one_line(f"! {command} # {state.progress(item).reason}", 400), "attention")

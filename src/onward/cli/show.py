@@ -66,10 +66,11 @@ def _head(view: View, item: str, story: Story) -> Iterator[Line]:
     facts = ", ".join(filter(None, [status, tries, words.spent(state.progress(item).usage)]))
     yield Line(f"{one_line(item)}: {one_line(state.items[item].title)}")
     yield Line(f"  {facts}", "good" if status == "passed" else "plain")
-    if status == "pending" and (
-        behind := [key for key in state.items[item].depends_on if state.status(key) not in ("passed", "skipped")]
-    ):
+    behind = [key for key in state.items[item].depends_on if state.status(key) not in ("passed", "skipped")]
+    if status == "pending" and behind:
         yield Line(f"  held up by {words.some(behind)}")
+    if state.progress(item).approved:
+        yield Line("  approved: it lands once it has passed the gate again")
     if status in ("waiting", "blocked"):
         yield from (Line(f"  {line.strip()}", "attention") for line in words.need(state, item))
     yield Line("\nIn the plan")

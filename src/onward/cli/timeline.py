@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 
 LONGEST_GAP = 0.02  # as a share of the time in which something ran
+MOST_CUTS = 8  # that are marked, the longest first
 
 
 class Timeline:
@@ -23,7 +24,7 @@ class Timeline:
                 cuts.append((last, start))
             self._offsets.append(self._length + min(start - last, longest))
             self._length, last = self._offsets[-1] + end - start, end
-        self.cuts = cuts
+        self.cuts = sorted(cuts, key=lambda cut: cut[0] - cut[1])[:MOST_CUTS]
 
     def place(self, when: float) -> float:
         """From 0 to 100, for a time within one of the spans."""
