@@ -60,4 +60,5 @@ def test_a_worker_that_cannot_make_the_call_says_why(cluster, repo):
     cluster.clones["a"].sh("git init -q --bare ../other.git; git remote set-url origin ../other.git")
     repo.run(*cluster.flags, expect=2)
     assert "a clone of another project" in repo.output
+    assert "Traceback" not in cluster.said("a")
     assert (repo.calls(), repo.column("attempts")) == ([], [0])

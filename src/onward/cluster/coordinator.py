@@ -13,10 +13,9 @@ from onward.cluster.exchange import CALLS, Exchange
 from onward.cluster.messages import Answer, Order
 from onward.cluster.server import reach
 from onward.cluster.workflow import Ticket
-from onward.core.events import Cut, Event, Returned
-from onward.core.state import State
 from onward.core.steps import Call
 from onward.core.values import Reply
+from onward.proof import detect_check
 from onward.refusal import Refusal
 from onward.runner import checkout, invoke
 from onward.runner.calls import RUN
@@ -54,7 +53,6 @@ class Coordinator:
         self._client = asyncio.run(reach(site, settings))
         self._refs = f"{CALLS}/{_clone_id(site)}/"
         self._session: Session | None = None
-        self._taken: dict[str, str] = {}  # for each item, the answer that the run has yet to record
 
     def pull(self, branch: str) -> None:
         project, remote = self._site.project, self._exchange.remote
@@ -76,10 +74,7 @@ class Coordinator:
         return self._exchange.extend(f"refs/heads/{branch}", commit)
 
     def call(self, job: Job, step: Call, rung: Rung, key: str) -> tuple[Reply, Exit, dict[str, Any]]:
-        with job.session.lock:
-            if not self._session:
-                self._session = job.session
-                job.session.listeners.append(self._hear)
+        self._session = job.session
         ref, order = self._refs + slug(step.item), self._order(job, step, rung, key)
         head = self._exchange.fetch(ref)
         found = self._exchange.read(head) if head else None
@@ -91,7 +86,10 @@ class Coordinator:
             head, found = self._post(job, ref, head, order), order
         head, answer = (head, found) if isinstance(found, Answer) else self._await(job, ref, head, found)
         self._load(job, answer, head)
-        self._taken[step.item] = head
+        if not answer.ended.cancelled:  # from here on, recovery keeps the call, and the remote need not
+            report, seconds = invoke.report_of(answer.report, ()), answer.ended.seconds
+            job.space.note(finished=flight.Finished(step.role, answer.reply, seconds, report, answer.report["check"]))
+        self._spent(head).touch()
         return answer.reply, answer.ended, answer.report
 
     def _order(self, job: Job, step: Call, rung: Rung, key: str) -> Order:
@@ -101,6 +99,8 @@ class Coordinator:
         key = hashlib.sha256(msgspec.json.encode((key, step.role, rung, settings, given.queue))).hexdigest()[:16]
         settings = settings.but(worktree=True, limits=given.limits)
         commands = tuple(job.state.gate_checks(step.item).values())
+        if step.role == "check" and not job.state.run.policy.check and (found := detect_check(job.space.folder)):
+            commands += (found,)
         return Order(key, job.name, lease.tip, step, rung, commands, settings, lease.plan, lease.prefix)
 
     def _post(self, job: Job, ref: str, old: str | None, order: Order) -> str:
@@ -142,13 +142,6 @@ class Coordinator:
     def _spent(self, commit: str) -> Path:
         """Marks an order or an answer as used, so that a call with the same key, as after a usage limit, is new."""
         return self._site.shelf.logs / f"0-{commit}.spent"
-
-    def _hear(self, event: Event, _: State) -> None:
-        if self._session and isinstance(event, Returned | Cut):
-            head = self._taken.pop(event.item or "", None)
-            if head and not (isinstance(event, Cut) and event.fault):
-                self._session.journal.sync()
-                self._spent(head).touch()
 
     def close(self) -> None:
         """Remove this clone's refs, but for those that a later run can take up."""

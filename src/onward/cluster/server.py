@@ -10,6 +10,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
 from onward.errors import redact
@@ -32,8 +33,10 @@ async def reach(site: Site, settings: Settings) -> Client:
         said = redact(str(error), site.secrets)
         raise Refusal(f"Temporal's settings cannot be read: {said}\nMend the TEMPORAL_ variables or profile.") from None
     config["target_host"] = settings.cluster or ""
+    runtime = Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR")))  # else it warns of every retry
     try:
-        client = await asyncio.wait_for(Client.connect(**config, identity=identity()), RPC_TIMEOUT.total_seconds())
+        connecting = Client.connect(**config, identity=identity(), runtime=runtime)
+        client = await asyncio.wait_for(connecting, RPC_TIMEOUT.total_seconds())
         await has_workers(client, settings.queue)  # the first request that needs the namespace and the key
     except (RuntimeError, ValueError, RPCError, TimeoutError) as error:
         said = redact(str(error), site.secrets)[:400] or "it gave no answer"

@@ -6,7 +6,7 @@ from contextlib import closing
 from datetime import timedelta
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import Worker
 
 from onward.cluster.server import identity, reach
@@ -28,17 +28,22 @@ def serve(site: Site, settings: Settings) -> None:
         asyncio.run(_poll(site, settings, workshop))
 
 
+def _failure(said: str, *, lasting: bool) -> ApplicationError:
+    """One that is not lasting goes to the next free worker. The category keeps the SDK from printing a traceback."""
+    message = f"on the worker {identity()}: {said}"
+    return ApplicationError(message, non_retryable=lasting, category=ApplicationErrorCategory.BENIGN)
+
+
 async def _poll(site: Site, settings: Settings, workshop: Workshop) -> None:
     @activity.defn(name=ACTIVITY)
     async def call(ticket: Ticket) -> None:
         try:
             await _attend(site, workshop, ticket)
         except Cancelled:
-            raise ApplicationError(f"the worker {identity()} was stopped") from None
+            raise _failure("it was stopped", lasting=False) from None
         except (Refusal, OSError) as error:
             site.say(f"Cannot make the call: {(said := redact(str(error), site.secrets))}")
-            lasting = not isinstance(error, GitError | OSError)  # those may pass, or spare another worker
-            raise ApplicationError(f"on the worker {identity()}: {said}", non_retryable=lasting) from None
+            raise _failure(said, lasting=not isinstance(error, GitError | OSError)) from None
 
     worker = Worker(
         await reach(site, settings),
