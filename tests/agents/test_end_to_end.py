@@ -150,7 +150,6 @@ def test_kill_9_during_a_tool_call_leaves_no_process_and_no_junk(repo, agent):
     assert not repo.exists(".git/config.lock")
 
 
-@pytest.mark.xfail(reason="the runner does not call placeholders.clear after a call", strict=False)
 def test_the_placeholders_of_a_killed_claudes_sandbox_are_not_taken_for_work(repo):
     with in_a_tool_call(repo, "claude") as onward:
         [claude] = [child for child in psutil.Process(onward.pid).children() if child.cmdline()[0] == "claude"]

@@ -128,7 +128,8 @@ class Cut(_Event, frozen=True):
     item: str | None
     usage: Usage = Usage()
     ref: str | None = None  # where the half-written work is
-    kept: str | None = None  # the agent had finished: its reply and work are under this name, and need no new call
+    call: str | None = None  # from recovery: the id of the event that began the latest call
+    kept: bool = False  # that call had finished, and its reply and work are kept under its id
     fault: str = ""
     obstructed: bool = False  # the fault is that a person's uncommitted changes are in the way
 

@@ -34,6 +34,7 @@ class Cycle(Value, frozen=True):
     """An item's turn: from being picked until it lands or ends."""
 
     busy: Task | None = None
+    began: str = ""  # the id of the event with which that began
     report: Report | None = None  # set once the working agent has finished
     seconds: float = 0  # that it took
     failure: Failure | None = None  # found outside the checks

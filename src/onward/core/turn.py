@@ -121,7 +121,7 @@ def _began(state: State, event: e.Began) -> State:
     if isinstance(step, steps.Baseline | steps.Reopen) or step.item is None:
         return _run(state, busy=step)
     progress = state.progress(step.item)
-    return _put(state, step.item, progress.but(cycle=(progress.cycle or Cycle()).but(busy=step)))
+    return _put(state, step.item, progress.but(cycle=(progress.cycle or Cycle()).but(busy=step, began=event.id)))
 
 
 def _checked(state: State, event: e.Checked) -> State:
@@ -257,6 +257,9 @@ def _lost(state: State, event: e.Lost) -> State:
 
 
 def _cut(state: State, event: e.Cut) -> State:
+    cycle = state.progress(event.item).cycle if event.item else None
+    if event.call and not (cycle and cycle.began == event.call):
+        return state  # its end was recorded after all
     state, step = _finish(state, event.item)
     if event.fault and not state.run.halt:
         halt = steps.Stop("obstructed", 3, event.fault) if event.obstructed else steps.Stop("fault", 2, event.fault)
@@ -264,7 +267,7 @@ def _cut(state: State, event: e.Cut) -> State:
     if event.item is None or not isinstance(step, steps.Call):
         return state
     progress = state.progress(event.item)
-    progress = progress.but(cut_ref=event.ref or progress.cut_ref, kept=event.kept or progress.kept)
+    progress = progress.but(cut_ref=event.ref or progress.cut_ref, kept=event.call if event.kept else progress.kept)
     return _spend(_put(state, event.item, progress), event.item, event.usage)
 
 

@@ -5,7 +5,6 @@ import secrets
 import shutil
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -44,10 +43,11 @@ def holding(project: Project, say: Callable[[str], None]) -> Iterator[Site]:
         site = Site(project, processes, Shelf(project), project.git.env, find_secrets(env), say)
         stack.enter_context(_signals(site))
         spared = _end_the_dead_run(site)
+        died = round(flight.last_beat(project), 3)
         flight.take_off(project, tag)
         stack.callback(_touch_down, project)
         stack.enter_context(_heartbeat(site))
-        _clear_up(site, spared)
+        _clear_up(site, spared, died)
         try:
             yield site
         except Cancelled:  # outside the loop, which has its own way to stop
@@ -129,20 +129,20 @@ def _end_the_dead_run(site: Site) -> set[str]:
     return spared
 
 
-def _clear_up(site: Site, spared: set[str]) -> None:
+def _clear_up(site: Site, spared: set[str], died: float) -> None:
     project = site.project
     checkout.finish_advance(site, spared)
     for home in sorted(spaces.homes(project).glob("*")):
         lease = flight.read_lease(home)
         if lease and lease.in_place:
-            _recover(site, home, lease.but(root=str(project.top)))
+            _recover(site, home, lease.but(root=str(project.top)), died)
         elif lease and Path(lease.root, ".git").exists():
-            _recover(site, home, lease)
+            _recover(site, home, lease, died)
         shutil.rmtree(home, ignore_errors=True)
     spaces.remove_worktrees(project)
 
 
-def _recover(site: Site, home: Path, lease: Lease) -> None:
+def _recover(site: Site, home: Path, lease: Lease, died: float) -> None:
     project, name = site.project, lease.item or LEFTOVERS
     journal = Journal(project, lease.branch, lease.plan, site.secrets)
     if lease.in_place and project.branch() != lease.branch and not history.moved_by_agent(project.git, "HEAD"):
@@ -164,10 +164,10 @@ def _recover(site: Site, home: Path, lease: Lease) -> None:
         if lease.finished:
             work = Work(space.tip, overlay(space.git, space.tree, space.tip, found.disturbed))
             flight.save(invoke.log_file(logs, "finished"), lease.finished.but(work=work))
-            cut = Cut(lease.item, kept=lease.call)
+            cut = Cut(lease.item, kept=True)
         else:
             cut = Cut(lease.item, invoke.usage_in_logs(lease.agent or "", logs), ref)
-        journal.post(cut.but(v=FORMAT, id=f"{lease.call}.cut", at=round(time.time(), 3)))
+        journal.post(cut.but(call=lease.call, v=FORMAT, id=f"{lease.call}.cut", at=died))
         space.note(call=None, finished=None)
     space.switch(clean)
     space.user_files.restore(found.disturbed)

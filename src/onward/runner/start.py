@@ -45,6 +45,8 @@ def prepare_agent(project: Project, settings: Settings, rung: Rung) -> list[str]
         raise Refusal(f"{agent.name} does not report its cost, so --max-cost could not stop it. Use --max-tokens.")
     if limits.max_tokens is not None and not agent.reports_tokens:
         raise Refusal(f"{agent.name} does not report its tokens, so --max-tokens could not stop it. Use --max-time.")
+    if settings.cluster:  # the agent runs on the workers, which prepare it
+        return []
     return agent.prepare(calls.request_for(settings, rung, "work", project.folder, project.private, project.git.env))
 
 
@@ -54,7 +56,6 @@ def require_runnable(view: reading.View, functions: Functions) -> list[str]:
     require_writable(plan, view.path)
     require_agent(settings, project.git.env)
     rungs = [rung for rung in (*settings.ladder, settings.reviewer) if rung and rung.agent not in functions]
-    rungs = [] if settings.cluster else rungs  # they run on the workers
     notes = list(dict.fromkeys(note for rung in rungs for note in prepare_agent(project, settings, rung)))
     state = view.state.but(run=view.state.run.but(policy=settings.policy(plan.check)))
     pending = state.having("pending")

@@ -140,5 +140,5 @@ def _failure(run: Checkpoint, call: Call, error: BaseException) -> ToolError:
     secrets = find_secrets(os.environ)
     full = redact(_valid("".join(traceback.format_exception(error))), secrets)
     run.keep(full)
-    text = redact(_valid(compact_error(error)), secrets)
+    text = _valid(compact_error(error, secrets=secrets))
     return ToolError(call_id=call.id, text=text, fingerprint=fingerprint(text))

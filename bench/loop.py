@@ -1,0 +1,147 @@
+"""What the loop itself costs, beside a bare cycle measured in the same run. Usage: loop.py [NAME ...]
+
+A bare cycle is a fresh Python process that reads the plan, runs the agent and the check, sets the flag, and does
+`git add` and a synced `git commit`. The agent and the check are instant.
+"""
+
+import json
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from onward.core.events import Began, Checked, Ended, Event, Returned, Staged
+
+ONWARD = [sys.executable, "-P", "-m", "onward"]
+AGENT = 'echo done > "$ONWARD_ITEM.txt"'
+BARE = f"""
+import json, os, subprocess
+plan = json.load(open("features.json"))
+item = next(item for item in plan if not item["passes"])
+subprocess.run({AGENT!r}, shell=True, input=item["description"].encode(), env={{**os.environ, "ONWARD_ITEM": item["id"]}})
+subprocess.run(item["check"], shell=True, check=True)
+item["passes"] = True
+json.dump(plan, open("features.json", "w"), indent=2)
+subprocess.run(["git", "add", "-A"], check=True)
+subprocess.run(["git", "-c", "core.fsync=committed,reference", "commit", "-qm", item["id"]], check=True)
+"""
+
+
+def timed(repo, *command, ok=(0,)):
+    began = time.perf_counter()
+    done = subprocess.run(command, cwd=repo, capture_output=True, text=True)
+    assert done.returncode in ok, done.stdout + done.stderr
+    return time.perf_counter() - began
+
+
+def make(count, files=0):
+    repo = Path(tempfile.mkdtemp(dir=os.environ["HOME"]))
+    plan = [
+        {"id": f"f{n}", "description": f"Write f{n}.txt", "check": f"test -s f{n}.txt", "passes": False}
+        for n in range(1, count + 1)
+    ]
+    (repo / "features.json").write_text(json.dumps(plan, indent=2))
+    for number in range(files):
+        (folder := repo / "src" / str(number // 100)).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.c").write_text(f"int x{number};\n")
+    time.sleep(1.1 if files else 0)  # git reads again any file that is as young as its index
+    timed(repo, "sh", "-c", "git init -q && git add -A && git commit -qm Start" + " && git gc -q" * bool(files))
+    return repo
+
+
+def per_item(repo, count, *args, agent=AGENT):
+    """The whole command, start-up and the final sweep included."""
+    return timed(repo, *ONWARD, "run", "--agent", agent, *args) / count
+
+
+def bare(repo, count):
+    return sum(timed(repo, sys.executable, "-c", BARE) for _ in range(count)) / count
+
+
+def compare(name, count, files, target):
+    pairs = [(per_item(make(count, files), count), bare(make(count, files), count)) for _ in range(1 if files else 5)]
+    ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
+    print(f"{name}: {ours * 1000:.0f} ms, bare {theirs * 1000:.0f} ms: {ours / theirs:.2f}x (target {target}x)")
+
+
+def item():
+    compare("An item in a 30-item run", 30, 0, 1.25)
+
+
+def large():
+    compare("An item in a repository of 50,000 files", 20, 50_000, 3)
+
+
+def growth():
+    times, prompts = [], []
+    for count in (30, 30, 30, 300):
+        times.append(per_item(repo := make(count), count))
+        prompts.append(max(file.stat().st_size for file in repo.glob(".git/onward/logs/*.prompt")))
+    short = statistics.median(times[:3])
+    print(f"An item in a 300-item run: {times[3] * 1000:.0f} ms: {times[3] / short:.2f}x one of 30 (target 1.5x)")
+    print(f"The longest prompt: {prompts[0]:,} bytes with 30 items, {prompts[3]:,} with 300")
+
+
+def resume():
+    """The events of one real failed attempt, repeated."""
+    repo, limits = make(1), ("--max-attempts", "99999", "--max-same-error", "99999")
+    timed(repo, *ONWARD, "run", "--once", "--agent", "true", *limits, ok=(1,))
+    journal = repo / ".onward/journal/features.json.0001.jsonl"
+    events = [msgspec.json.decode(line, type=Event) for line in journal.read_bytes().splitlines()]
+    attempt = [event for event in events if isinstance(event, Began | Returned | Staged | Checked | Ended)][2:]
+    with journal.open("ab") as file:
+        for number in range(9_999):
+            file.writelines(msgspec.json.encode(e.but(id=f"{e.id}-{number}")) + b"\n" for e in attempt)
+    timed(repo, "git", "commit", "-qam", "More attempts")
+    shutil.rmtree(repo / ".git/onward")
+    seconds = timed(repo, *ONWARD, "run", "--agent", AGENT, *limits)
+    assert "Onward-Attempt: 10001" in subprocess.check_output(["git", "log", "-1"], cwd=repo, text=True)
+    print(f"Resuming after 10,000 attempts, and finishing: {seconds:.2f} s (target 2 s)")
+
+
+def status():
+    repos = [make(1_000), make(10_000)]
+    small, big = (statistics.median(timed(repo, *ONWARD, "status") for _ in range(5)) for repo in repos)
+    print(f"status: {small:.2f} s with 1,000 items, {big:.2f} s with 10,000 (target 1 s)")
+    print(f"--help: {statistics.median(timed(repos[0], *ONWARD, '--help') for _ in range(5)):.2f} s")
+
+
+def memory():
+    agent = f"yes {'x' * 99} | head -c 1000000000; {AGENT}"
+    run = subprocess.Popen([*ONWARD, "run", "--agent", agent], cwd=make(1), stdout=subprocess.DEVNULL)
+    _, code, usage = os.wait4(run.pid, 0)
+    assert code == 0
+    peak = usage.ru_maxrss / (1 << 20 if sys.platform == "darwin" else 1 << 10)
+    print(f"Peak memory while an agent prints 1 GB: {peak:.0f} MB (target 150 MB)")
+
+
+def jobs():
+    one, eight = (per_item(make(32), 1, "--jobs", count, agent=f"sleep 5; {AGENT}") for count in ("1", "8"))
+    print(f"32 items of 5 s: {one:.1f} s with 1 job, {eight:.1f} s with 8: {one / eight:.2f}x (target 6.5x)")
+
+
+def gate():
+    """With an instant agent and enough jobs, the landing queue is all that sets the pace."""
+    print(f"The landing queue: {per_item(make(100), 100, '--jobs', '4') * 1000:.0f} ms an item, besides its checks")
+
+
+if __name__ == "__main__":
+    everything = {f.__name__: f for f in (item, growth, large, resume, status, memory, gate, jobs)}
+    git = subprocess.check_output(["git", "version"], text=True).strip()
+    print(__doc__.split("\n\n")[1].strip())
+    print(
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, {git}\n"
+    )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for name in sys.argv[1:] or everything:
+        with tempfile.TemporaryDirectory(prefix="onward-bench-") as home:
+            os.environ.update(HOME=home, XDG_CACHE_HOME=home, GIT_CONFIG_NOSYSTEM="1")
+            Path(home, ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@example.org\n[gc]\nauto = 0\n")
+            everything[name]()
