@@ -3,11 +3,9 @@
 import itertools
 import shutil
 import signal
-import sys
 
 import pytest
 
-from tests.support import crasher
 from tests.support.repo import HANG, Repo, alive, items, until
 
 SHARDS = 4
@@ -24,9 +22,8 @@ def crashes(tmp_path, prepare, first, step, *args):
     for point in itertools.count(first, step):
         repo = Repo(tmp_path / str(point))
         prepare(repo)
-        command = [sys.executable, crasher.__file__, str(point)]
-        repo.run(*args, command=command, expect=(-signal.SIGKILL, crasher.NEVER_REACHED))
-        if repo.code == crasher.NEVER_REACHED:
+        repo.run(*args, crash_at=point, expect=(-signal.SIGKILL, 0))
+        if repo.code == 0:
             assert point > 30
             return
         yield repo

@@ -1,21 +1,15 @@
-"""`onward ARGS`, killed at its Nth durable write or git call. Usage: crasher.py N ARGS...
-
-It exits 99 if the command ends before that.
-"""
+"""Faults injected from outside the product."""
 
 import itertools
 import os
 import signal
-import sys
 
-from onward.cli.main import main
 from onward.store.disk import Log
 from onward.store.git import Git
 
-NEVER_REACHED = 99
-
 
 def arm(point):
+    """Kill this process at its Nth durable write or git call."""
     count = itertools.count(1)
 
     def crashing(function, last_act=lambda *args: None):
@@ -35,11 +29,3 @@ def arm(point):
     os.fsync = crashing(os.fsync)
     Git.run = crashing(Git.run)
     Log.append = crashing(Log.append, tear)
-
-
-if __name__ == "__main__":
-    arm(int(sys.argv.pop(1)))
-    try:
-        main()
-    except SystemExit as end:
-        sys.exit(end.code or NEVER_REACHED)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support import forker
+
 ONWARD = [sys.executable, "-P", "-m", "onward"]
 WRITE = 'echo done > "$ONWARD_ITEM.txt"'
 HANG = 'echo HALF > half.txt; echo $$ > "$SIDE/agent.pid"; sleep 60 & wait'
@@ -97,16 +99,16 @@ class Repo:
     def scripted(self):
         return f"sh {shlex.quote(str(self.side / 'agent.sh'))}"
 
-    def onward(self, *args, expect=0, timeout=180, command=ONWARD):
-        """Returns stdout; `self.output` has stderr too. `expect` is an exit code, or several."""
-        done = subprocess.run(
-            [*command, *args],
-            cwd=self.path,
-            env=self.env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=timeout,
-        )
+    def onward(self, *args, expect=0, timeout=180, command=None, crash_at=None):
+        """Returns stdout; `self.output` has stderr too. `expect` is an exit code, or several.
+
+        `command` is run in place of `onward`. `crash_at` kills it at that durable write or git call.
+        """
+        if command:
+            streams = {"stdin": subprocess.DEVNULL, "capture_output": True}
+            done = subprocess.run([*command, *args], cwd=self.path, env=self.env, timeout=timeout, **streams)
+        else:
+            done = forker.run(args, self.path, self.env, timeout, crash_at)
         out, err = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
         self.output, self.code = out + err, done.returncode
         assert done.returncode in (expect if isinstance(expect, tuple) else (expect,)), self.output[-3000:]

@@ -26,7 +26,7 @@ from onward.store import flight, history
 from onward.store.flight import Finished
 from onward.store.project import OWN, short_hash
 from onward.store.shelf import LEFTOVERS, way_back
-from onward.store.trees import Comparison, overlay
+from onward.store.trees import overlay
 
 RUN = f"{OWN}/run"  # ignored by git, and inside the workspace, where a sandboxed agent can reach it
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.M)
@@ -205,9 +205,7 @@ def _take_check(job: Job, event: events.Returned, command: str, notices: list[st
         what = "no check was named"
         return event.but(problem=Failure(what, 'The report had no "check": the command that runs the test.', "", what))
     changed = space.git.changed(base, space.tree)
-    files = sort_check_files(
-        changed, Comparison(space.git, base, space.tree), command=command, folder=space.lease.prefix
-    )
+    files = sort_check_files(changed, space.compare(base, space.tree), command=command, folder=space.lease.prefix)
     if files.weakened:
         what, names = "the check's writer changed existing tests", listing(files.weakened)
         return event.but(

@@ -17,7 +17,7 @@ from onward.runner.workspace import listing
 from onward.store import history
 from onward.store.project import short_hash
 from onward.store.status import scan
-from onward.store.trees import Comparison, with_files
+from onward.store.trees import with_files
 
 NAMES = {"item": "the item's check", "written": "the written check", "project": "the project check"}
 
@@ -129,7 +129,7 @@ def _protected(job: Job, item: str, work: Work) -> tuple[str, list[str], dict[st
     start = job.start_of(item)
     changed = job.space.git.changed(start.tree, work.tree)
     guarded = [path for path in changed if path not in start.conflicts]
-    return start.tree, changed, _restorations(job, item, guarded, Comparison(job.space.git, start.tree, work.tree))
+    return start.tree, changed, _restorations(job, item, guarded, job.space.compare(start.tree, work.tree))
 
 
 def remove_hidden_hooks(job: Job, item: str, hidden: list[str]) -> list[str]:
@@ -138,7 +138,7 @@ def remove_hidden_hooks(job: Job, item: str, hidden: list[str]) -> list[str]:
     small = [path for path in hidden if (space.root / path).is_file() and (space.root / path).stat().st_size < 1 << 20]
     if not small:
         return []
-    trees = Comparison(space.git, space.tip, space.tree, {path: (space.root / path).read_bytes() for path in small})
+    trees = space.compare(space.tip, space.tree, {path: (space.root / path).read_bytes() for path in small})
     hooks = [
         path
         for path in _restorations(job, item, small, trees)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from onward.store import flight
-from onward.store.git import Git, nul_list
+from onward.store.git import Blobs, Git, nul_list
 
 LARGEST_COPY = 20 << 20
 _INSTALLED = {"node_modules", ".venv"}  # as good as ignored, even where nobody has said so yet
@@ -26,14 +26,14 @@ def is_cache(path: str) -> bool:
     return "/__pycache__/" in f"/{path}"
 
 
-def ignored_at(git: Git, git_dir: Path, commit: str, paths: Collection[str]) -> list[str]:
+def ignored_at(git: Git, blobs: Blobs, git_dir: Path, commit: str, paths: Collection[str]) -> list[str]:
     """Those of the paths that the commit's own ignore files would hide."""
     listed = git.names("ls-tree", "-r", "-z", "--name-only", commit)
     rules = [path for path in listed if path.rpartition("/")[2] == ".gitignore"]
     with tempfile.TemporaryDirectory(prefix="onward-") as folder:
-        for path, data in zip(rules, git.blobs(f"{commit}:{path}" for path in rules), strict=True):
+        for path in rules:
             (file := Path(folder, path)).parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(data or b"")
+            file.write_bytes(blobs.read(commit, path) or b"")
         env = {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": folder, "GIT_LITERAL_PATHSPECS": "0"}
         asked = nul_list(f"./{path}" for path in paths)
         done = Git(Path(folder), git.env).run(

@@ -5,12 +5,13 @@ index, which nothing that an agent does to the real one can disturb. Every chang
 that is there into a tree, save that if any of it is to go, and only then touch the files.
 """
 
+import functools
 import glob
 import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,11 +23,11 @@ from onward.runner import untracked
 from onward.store import gitlocks, history, memory
 from onward.store.disk import Log
 from onward.store.flight import Lease
-from onward.store.git import Git, GitError, nul_list
+from onward.store.git import Blobs, Git, GitError, nul_list
 from onward.store.project import CONFIG, OWN, Project
 from onward.store.shelf import LEFTOVERS, Shelf, way_back
 from onward.store.status import Status, scan
-from onward.store.trees import merge, overlay
+from onward.store.trees import Comparison, merge, overlay
 
 LARGEST_NEW_FILE = 100 << 20  # GitHub takes nothing larger
 MANIFEST = re.compile(
@@ -97,7 +98,16 @@ class Workspace:
         self._log.append(msgspec.json.encode(self.lease))
         self.hide_own_files()
 
+    @functools.cached_property
+    def _blobs(self) -> Blobs:
+        return Blobs(self.git_dir, self.git.env)
+
+    def compare(self, old: str, new: str, added: Mapping[str, bytes] | None = None) -> Comparison:
+        return Comparison(self.git, self._blobs, old, new, added or {})
+
     def close(self) -> None:
+        if "_blobs" in vars(self):
+            self._blobs.close()
         self._log.close()
         (self.home / "lease.jsonl").unlink()
         shutil.rmtree(self.home)
@@ -252,7 +262,7 @@ class Workspace:
         left_out = {path for path in paths if untracked.under(path, self.ignored)}
         rules_changed = any(path.rpartition("/")[2] == ".gitignore" for path in (*edited, *paths))
         if paths and rules_changed:
-            left_out.update(untracked.ignored_at(self.git, self.git_dir, self.tip, paths))
+            left_out.update(untracked.ignored_at(self.git, self._blobs, self.git_dir, self.tip, paths))
             if left_out:
                 self.ignore(left_out)
                 found.notices.append(f"Left out, as git ignored them earlier in this run: {listing(left_out)}")

@@ -48,6 +48,7 @@ class Git:
         self.folder = folder
         self.env = scrubbed(os.environ if env is None else env)
         self._env = {**self.env, "LC_MESSAGES": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        self._last_diff: tuple[tuple[str, str], list[str]] = ("", ""), []
         if index:
             self._env["GIT_INDEX_FILE"] = str(index)
 
@@ -94,28 +95,18 @@ class Git:
         return self.ask("merge-base", "--is-ancestor", older, newer) is not None
 
     def changed(self, old: str, new: str) -> list[str]:
-        return [] if old == new else self.names("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+        """Give hashes, not names that can move: the last answer is remembered."""
+        if old == new:
+            return []
+        if (last := self._last_diff)[0] != (old, new):
+            last = (old, new), self.names("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+            self._last_diff = last
+        return list(last[1])
 
     def read(self, tree: str, path: str) -> bytes | None:
         """A file as a checkout would write it."""
         done = self.run("cat-file", "--filters", f"{tree}:{path}", ok=(0, 128))
         return None if done.returncode else done.stdout
-
-    def blobs(self, names: Iterable[str]) -> list[bytes | None]:
-        """Many objects as they are stored, with one process."""
-        wanted = list(names)
-        data, at = self.run("cat-file", "--batch", "-z", stdin=nul_list(wanted)).stdout, 0
-        found: list[bytes | None] = []
-        for name in wanted:
-            if data.startswith(missing := os.fsencode(name) + b" missing\n", at):
-                found.append(None)
-                at += len(missing)
-                continue
-            start = data.index(b"\n", at) + 1
-            _, kind, *size = data[at:start].split()  # a submodule has no size, and no content
-            at = start + int(size[0]) + 1 if size else start
-            found.append(data[start : at - 1] if kind == b"blob" else None)
-        return found
 
     def hooks_folder(self) -> Path:
         """Where the user's hooks are, though they are off for our own commands."""
@@ -127,3 +118,29 @@ class Git:
         version = self("version")
         if tuple(int(part) for part in re.findall(r"\d+", version)[:2]) < OLDEST:
             raise Refusal(f"Onward needs git {OLDEST[0]}.{OLDEST[1]} or later, and this is {version}. Upgrade git.")
+
+
+class Blobs:
+    """Reads files as git stores them, all through one process."""
+
+    def __init__(self, git_dir: Path, env: Mapping[str, str]) -> None:
+        command = ["git", f"--git-dir={git_dir}", "cat-file", "--batch", "-z"]
+        pipe = subprocess.PIPE
+        self._git = subprocess.Popen(command, cwd="/", env=env, stdin=pipe, stdout=pipe, start_new_session=True)
+
+    def read(self, tree: str, path: str) -> bytes | None:
+        ask, answer, name = self._git.stdin, self._git.stdout, os.fsencode(f"{tree}:{path}")
+        assert ask and answer
+        ask.write(name + b"\0")
+        ask.flush()
+        if not (head := answer.readline()):
+            raise GitError(f"git cannot read {path} in {tree}. Run `git fsck` to see what is damaged.")
+        if not (found := re.fullmatch(rb"[0-9a-f]+ (\w+) (\d+)\n", head)):
+            if b":" in head:  # it repeats the name, line breaks and all, to say that it is missing
+                answer.read(len(name + b" missing\n") - len(head))
+            return None
+        data = answer.read(int(found[2]) + 1)[:-1]
+        return data if found[1] == b"blob" else None
+
+    def close(self) -> None:
+        self._git.communicate()

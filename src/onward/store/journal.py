@@ -8,7 +8,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -18,6 +18,7 @@ from onward.core.events import FORMAT, Event
 from onward.errors import redact
 from onward.refusal import Refusal
 from onward.store.disk import Log, read_lines, replace_file
+from onward.store.git import Blobs
 from onward.store.project import Project, slug
 
 SEGMENT = 128 * 1024  # bytes; git stores a file anew at each commit, so each must stay small
@@ -89,8 +90,8 @@ class Journal:
             return []
         paths = self.project.git.names("ls-tree", "-z", "--name-only", tip, "--", self.project.own("journal/"))
         mine = sorted(path for path in paths if path.rpartition("/")[2].rsplit(".", 2)[0] == self.stem)
-        blobs = self.project.git.blobs(f"{tip}:{path}" for path in mine) if mine else []
-        return [(path, blob or b"") for path, blob in zip(mine, blobs, strict=True)]
+        with closing(Blobs(self.project.git_dir, self.project.git.env)) as blobs:
+            return [(path, blobs.read(tip, path) or b"") for path in mine]
 
     def _fresh(self, lines: list[bytes], seen: set[bytes], path: str, fix: str) -> list[Event]:
         events = []
@@ -140,19 +141,19 @@ class Journal:
             self._log.sync()
             self._log.close()
 
-    def addition(self, root: Path, closing: Event) -> tuple[str, bytes]:
+    def addition(self, root: Path, last: Event) -> tuple[str, bytes]:
         """The file to append to, in the checkout at `root`, and the lines that the next commit adds to it."""
         folder = self.project.own("journal/")
-        numbers = [file.name.split(".")[-2] for file in (root / folder).glob(f"{self.stem}.*.jsonl")]
+        numbers = [path.name.split(".")[-2] for path in (root / folder).glob(f"{self.stem}.*.jsonl")]
         number = max((int(number) for number in numbers if number.isdigit()), default=1)
-        last = root / f"{folder}{self.stem}.{number:04}.jsonl"
-        number += last.exists() and last.stat().st_size > SEGMENT
-        lines = b"".join(self.encode(event) + b"\n" for event in (*self.pending, closing))
+        file = root / f"{folder}{self.stem}.{number:04}.jsonl"
+        number += file.exists() and file.stat().st_size > SEGMENT
+        lines = b"".join(self.encode(event) + b"\n" for event in (*self.pending, last))
         return f"{folder}{self.stem}.{number:04}.jsonl", lines
 
-    def committed(self, closing: Event, commit: str) -> None:
-        self._open().append(self.encode(closing) + b"\n" + _COMMITTED + commit.encode(), sync=False)
-        self._ids.add(closing.id)
+    def committed(self, last: Event, commit: str) -> None:
+        self._open().append(self.encode(last) + b"\n" + _COMMITTED + commit.encode(), sync=False)
+        self._ids.add(last.id)
         self.pending = []
 
     # The inbox takes events from anyone, at any time. The next run, or the live one, moves them to the log.

@@ -4,9 +4,10 @@ import os
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from onward.store.git import Git, nul_list
+from onward.store.git import Blobs, Git, nul_list
 
 _ONWARD = {
     f"GIT_{who}_{what}": value
@@ -67,26 +68,21 @@ def merge(git: Git, base: str, ours: str, theirs: str) -> tuple[str, tuple[str, 
     return tree, tuple(dict.fromkeys(path for path in conflicts if path))
 
 
+@dataclass
 class Comparison:
-    """The files of two trees, read when they are asked for."""
+    """The files of two trees, read when they are asked for. `added` are files that git does not have."""
 
-    def __init__(self, git: Git, old: str, new: str, added: Mapping[str, bytes] | None = None) -> None:
-        self._git, self._old, self._new = git, old, new
-        self._read: dict[str, list[bytes | None]] = {path: [None, data] for path, data in (added or {}).items()}
-        self._paths: list[str] | None = None
-
-    def _both(self, path: str) -> list[bytes | None]:
-        if path not in self._read:
-            self._read[path] = self._git.blobs([f"{self._old}:{path}", f"{self._new}:{path}"])
-        return self._read[path]
+    git: Git
+    blobs: Blobs
+    old: str
+    new: str
+    added: Mapping[str, bytes] = field(default_factory=dict)
 
     def before(self, path: str) -> bytes | None:
-        return self._both(path)[0]
+        return self.blobs.read(self.old, path)
 
     def after(self, path: str) -> bytes | None:
-        return self._both(path)[1]
+        return self.added[path] if path in self.added else self.blobs.read(self.new, path)
 
     def paths(self) -> list[str]:
-        if self._paths is None:
-            self._paths = self._git.names("ls-tree", "-r", "-z", "--name-only", self._old)
-        return self._paths
+        return self.git.names("ls-tree", "-r", "-z", "--name-only", self.old)

@@ -1,0 +1,80 @@
+"""Kill runs at random moments, and check that nothing is lost, redone or left running."""
+
+import argparse
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+ITEMS = 12
+# It notes any call for an item that has landed, is wrong at first on some items, commits, and writes in two halves.
+AGENT = """
+git cat-file -e "HEAD:$ONWARD_ITEM.txt" 2>/dev/null && echo "$ONWARD_ITEM" >> "$HOME/redone"
+case $ONWARD_ITEM$ONWARD_ATTEMPT in *[37]1) echo 1 > "$ONWARD_ITEM.draft"; git add -- *.draft; git commit -qm wip; exit;; esac
+echo half > "$ONWARD_ITEM.txt"; sleep 0.02; echo whole >> "$ONWARD_ITEM.txt"
+"""
+
+
+def one_plan(home, chance, jobs):
+    """Returns the number of kills that it took."""
+    repo, env = home / "repo", {"PATH": os.environ["PATH"], "HOME": str(home), "GIT_CONFIG_NOSYSTEM": "1"}
+    repo.mkdir()
+
+    def sh(command):
+        return subprocess.run(command, shell=True, cwd=repo, env=env, check=True, capture_output=True, text=True).stdout
+
+    names = [f"f{number}" for number in range(1, ITEMS + 1)]
+    plan = [{"id": name, "description": name, "check": f"test -s {name}.txt", "passes": False} for name in names]
+    (repo / "features.json").write_text(json.dumps(plan, indent=2))
+    (home / ".gitconfig").write_text("[user]\nname = Soak\nemail = soak@example.org\n")
+    sh("git init -q && git add -A && git commit -qm Start && echo private > mine")
+    onward = [sys.executable, "-P", "-m", "onward"]
+    began = time.monotonic()
+    subprocess.run([*onward, "status"], cwd=repo, env=env, check=True, capture_output=True)
+    startup, kills = time.monotonic() - began, 0
+    while True:
+        with (home / "log").open("ab") as log:
+            command = [*onward, "run", "--agent", AGENT, "--jobs", str(jobs)]
+            run = subprocess.Popen(command, cwd=repo, env=env, stdout=log, stderr=log, start_new_session=True)
+        try:
+            run.wait(startup * chance.uniform(0.9, 3))
+        except subprocess.TimeoutExpired:
+            chance.choice([os.kill, os.killpg])(run.pid, signal.SIGKILL)
+        if run.wait() != -signal.SIGKILL:
+            break
+        kills += 1
+    assert run.returncode == 0, (home / "log").read_text()[-3000:]
+    assert sorted(sh("git log --format=%s").split("\n")) == sorted(["", "Start", *(f"{n}: {n}" for n in names)])
+    assert all((repo / f"{name}.txt").read_text() == "half\nwhole\n" for name in names)
+    assert sh("git status --porcelain") == "?? mine\n" and (repo / "mine").read_text() == "private\n"
+    assert not (home / "redone").exists()
+    rows = (repo / ".onward/progress.md").read_text()
+    assert (rows.count("passes=True"), rows.count("passes=False")) == (ITEMS, 2)
+    sh("git fsck --no-dangling")
+    subprocess.run([*onward, "replay"], cwd=repo, env=env, check=True, capture_output=True)
+    deadline = time.monotonic() + 5
+    while any((process.info["environ"] or {}).get("HOME") == str(home) for process in psutil.process_iter(["environ"])):
+        assert time.monotonic() < deadline, "a process was left running"
+    return kills
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    chance, kills, plans = random.Random(options.seed), 0, 0
+    while kills < options.kills:
+        home = Path(tempfile.mkdtemp(prefix="onward-soak-"))
+        print(f"{kills} kills; plan {plans + 1} is in {home}, which a failure leaves there", file=sys.stderr)
+        kills, plans = kills + one_plan(home, chance, options.jobs), plans + 1
+        subprocess.run(["rm", "-rf", home], check=True)
+    print(f"{kills} kills over {plans} plans with --jobs {options.jobs}: nothing lost, redone or left running")
