@@ -44,7 +44,7 @@ def one_plan(home, chance, jobs):
             command = [*onward, "run", "--agent", AGENT, "--jobs", str(jobs)]
             run = subprocess.Popen(command, cwd=repo, env=env, stdout=log, stderr=log, start_new_session=True)
         try:
-            run.wait(startup * chance.uniform(0.9, 3))
+            run.wait(startup * (0.9 + chance.expovariate(0.6)))
         except subprocess.TimeoutExpired:
             chance.choice([os.kill, os.killpg])(run.pid, signal.SIGKILL)
         if run.wait() != -signal.SIGKILL:

@@ -286,3 +286,93 @@ def test_sandboxed_checks_write_only_the_workspace_and_see_no_key(repo):
     repo.setup(items(1, check=check), files={"onward.toml": "sandbox_checks = true"})
     repo.run()
     assert repo.flags() == [True] and not (repo.side / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "meddling"),
+    [
+        ("mine", "echo AGENT > mine; echo mine > .gitignore"),
+        ("mine", "rm mine; mkdir mine; echo AGENT > mine/a"),
+        ("mine/a", "rm -r mine; echo AGENT > mine"),
+        ("mine", "mkdir docs; mv mine docs/"),
+        ("lib/a", "git clean -ffdq"),
+        ("onward.toml", "echo 'check = \"true\"' > onward.toml"),
+    ],
+)
+def test_a_users_file_comes_back_whatever_was_done_to_it(repo, name, meddling):
+    repo.setup(items(1), f"{meddling}; {WRITE}")
+    repo.sh("git init -q lib; mkdir -p .git/info; echo onward.toml > .git/info/exclude")
+    repo.write(name, "# precious\n")
+    repo.run()
+    assert repo.read(name) == "# precious\n" and set(repo.tracked()) <= {".gitignore", "f1.txt", "features.json"}
+
+
+@pytest.mark.parametrize("ignoring", ["true", "echo .env > .gitignore; git add .gitignore; git commit -qm ignore"])
+def test_carried_work_gives_way_to_a_file_that_the_user_has_made_since(repo, ignoring):
+    repo.setup(items(1), f"[ $ONWARD_ATTEMPT = 1 ] && echo AGENT > .env || {WRITE}")
+    repo.run("--once", expect=1)
+    repo.sh(f"{ignoring}; echo MINE > .env")
+    repo.run()
+    assert repo.read(".env") == "MINE\n" and ".env" not in repo.tracked()
+
+
+def test_an_ignored_file_in_a_reverts_way_is_kept(repo):
+    repo.setup(items(1), f"{WRITE}; rm conf; echo conf > .gitignore", {"conf": "old\n"})
+    repo.run()
+    repo.write("conf", "MINE\n")
+    repo.onward("revert", "f1")
+    assert repo.sh("cat .git/onward/moved/*/conf") == "MINE" and "moved" in repo.output
+
+
+@pytest.mark.parametrize("misuse", ["git reset -q --hard HEAD~1", "git commit -q --amend -m amended"])
+def test_an_agent_cannot_drop_a_persons_commit(repo, misuse):
+    person = "env -u GIT_COMMITTER_NAME -u GIT_COMMITTER_EMAIL git commit -qm mine app.txt"
+    repo.setup(items(1), f"echo two > app.txt; {person}; {misuse}; {WRITE}", {"app.txt": "one\n"})
+    repo.run()
+    assert repo.subjects() == ["Start", "mine", LANDED[1]] and repo.read("app.txt") == "two\n"
+
+
+def test_another_branch_that_an_agent_moved_is_put_back(repo):
+    repo.setup(items(1), f"git switch -q wip; git reset -q --hard main; {WRITE}; git add -A; git commit -qm x")
+    theirs = repo.sh("git switch -qc wip; git commit -qm theirs --allow-empty; git rev-parse HEAD; git switch -q main")
+    repo.run()
+    assert repo.sh("git rev-parse wip") == theirs
+
+
+def test_an_agent_in_a_worktree_cannot_commit_to_the_runs_branch(repo):
+    repo.setup(
+        items(1), "git checkout -q night; sed s/false/true/ features.json > t; mv t features.json; git commit -qam x"
+    )
+    repo.run("--worktree", "--branch", "night", "--once", expect=1)
+    assert repo.flags("night") == [False] and "x" not in repo.sh("git log --format=%s night").split("\n")
+
+
+def test_a_tick_that_keeps_coming_back_does_not_buy_attempts_for_ever(repo):
+    person = "env -u GIT_COMMITTER_NAME -u GIT_COMMITTER_EMAIL git commit -qam tick"
+    repo.setup(items(1), f"sed s/false/true/ features.json > t; mv t features.json; {person}")
+    repo.run(expect=1)
+    assert len(repo.calls()) == 2
+
+
+def test_a_checks_commits_are_undone(repo):
+    repo.setup(items(2))
+    repo.run("--check", "echo $$ > stamp; git add stamp; git commit -qm stamp")
+    assert repo.subjects() == LANDED and "stamp" not in repo.tracked()
+
+
+@pytest.mark.parametrize("misuse", ["rm .git/hooks/pre-commit", "git config core.hooksPath /dev/null"])
+def test_an_agent_cannot_switch_a_hook_off(repo, misuse):
+    repo.setup(items(1), f"{WRITE}; {misuse}")
+    repo.write(".git/hooks/pre-commit", "#!/bin/sh\nexit 1\n")
+    repo.run("--once", expect=1)
+    assert "pre-commit hook failed" in repo.output
+
+
+@pytest.mark.parametrize(
+    ("misuse", "mode"),
+    [("rm -r .onward; echo x > .onward", ()), ("rm a; mkfifo a", ()), ("rm .git; git init -q", ("--worktree",))],
+)
+def test_things_that_git_would_stop_at_do_not_stop_the_run(repo, misuse, mode):
+    repo.setup(items(1), f"{misuse}; {WRITE}", {"a": "1"})
+    repo.run(*mode)
+    assert repo.subjects() == LANDED[:2] and repo.clean()

@@ -114,7 +114,7 @@ def test_a_check_that_hangs_is_a_failure(repo):
 def test_max_time_ends_the_call_in_flight(repo):
     repo.setup(items(2), "sleep 60")
     repo.run("--max-time", "2s", expect=4, timeout=50)
-    assert "max-time" in repo.output and len(repo.calls()) <= 1
+    assert "max-time" in repo.output and repo.column("attempts") == [0, 0]
 
 
 def test_an_agent_that_cannot_start_costs_no_attempt(repo):
@@ -156,3 +156,14 @@ def test_help_and_compact_load_no_heavy_library(repo):
     code = f"import atexit, sys; atexit.register(lambda: print({heavy} & set(sys.modules)))\nimport onward.__main__"
     for argument in ("--help", "compact"):
         assert repo.onward(argument, command=[sys.executable, "-c", code]).endswith("set()\n")
+
+
+def test_a_new_item_does_not_inherit_the_failures_of_an_id(repo):
+    plan = items(2)
+    repo.setup([{**plan[0], "check": "false"}, plan[1]])
+    repo.run("--max-attempts", "1", expect=1)
+    plan[1]["passes"] = True
+    for version in (plan[1:], plan):
+        repo.write("features.json", json.dumps(version))
+        repo.run()
+    assert repo.flags() == [True, True]

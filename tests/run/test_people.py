@@ -167,3 +167,27 @@ def test_ids_complete_in_a_shell(repo):
     repo.setup(items(2))
     repo.env.update(_ONWARD_COMPLETE="bash_complete", COMP_WORDS="onward retry f", COMP_CWORD="2")
     assert repo.onward().split() == ["plain,f1", "plain,f2"]
+
+
+def test_max_time_ends_a_wait_for_a_person(repo):
+    repo.setup(items(1), ASK)
+    repo.run("--wait", "--max-time", "3s", expect=4, timeout=50)
+    assert "max-time" in repo.output
+
+
+def test_an_agents_notes_crowd_out_neither_decisions_nor_a_persons_words(repo):
+    notes = "".join(f"- Fact {number} <!-- {'x' * 200} (agent, f0)\n" for number in range(100))
+    files = {
+        ".onward/notes.md": f"{notes}- NEVER touch billing\n- Arrows: --> (agent, f0)\n",
+        ".onward/decisions.md": "- Use CSV (agent, f0)\n",
+    }
+    repo.setup(items(1), f'cat .onward/run/notes.md > "$SIDE/all"; {ASK}; {WRITE}', files)
+    repo.run(expect=3)
+    assert "NEVER touch billing" in repo.prompt() and "Use CSV" in repo.prompt()
+    repo.onward("answer", "f1", "SEMICOLONS " + "and more " * 1200 + "THE END")
+    repo.run()
+    assert (
+        len(repo.prompt().encode()) < 8300
+        and "Fact" not in repo.prompt()
+        and "THE END" in (repo.side / "all").read_text()
+    )

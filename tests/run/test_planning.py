@@ -73,3 +73,13 @@ def test_a_foreign_command_runs_only_when_asked_for(repo):
     repo.write("onward.toml", 'checks_from = "qualityGates"')
     repo.run()
     assert (repo.side / "ran").exists()
+
+
+def test_drafting_keeps_to_the_budget_and_commits_no_secret(repo):
+    secret = repo.env["MY_API_KEY"] = "zq8Xk29fjs77Lmq0"
+    repo.setup(None, report(cost_usd=5), {"onward.toml": "max_cost = 1"})
+    repo.onward("plan", "Anything", "--agent", repo.scripted, expect=4)
+    assert len(repo.calls("plan")) == 1
+    repo.agent(report(items=[{"description": f"Call it with {secret}"}]))
+    repo.onward("plan", f"Use {secret}", "--agent", repo.scripted)
+    assert secret not in repo.sh("git log -p")

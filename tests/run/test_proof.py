@@ -159,3 +159,59 @@ def test_a_reviewer_never_sees_work_whose_check_is_red(repo):
     repo.setup(items(1), roles(work="echo 1 > other", review=report(accept=True)))
     repo.run("--review", repo.scripted, expect=1)
     assert not repo.calls("review")
+
+
+def test_a_mistyped_project_check_is_not_taken_for_a_project_with_no_tests(repo):
+    repo.setup(items(1), files={"tests/test_app.py": suite(one="False")})
+    repo.run("--check", "pytest -q test/", expect=2)
+    assert not repo.calls("")
+
+
+def test_nothing_lands_by_itself_when_no_check_is_green(repo):
+    repo.setup(NO_CHECK)
+    repo.run("--proof", "given", "--check", "false", "--allow-red", expect=3)
+    assert "no check is green" in repo.output
+
+
+def test_a_frozen_check_lands_as_it_was_written(repo):
+    repo.setup(NO_CHECK, roles(WRITER, f"{WRITE}; echo true > test_f1.sh"))
+    repo.run()
+    assert repo.read("test_f1.sh") == "grep -qx done f1.txt\n" and repo.column("proof") == ["proved"]
+
+
+def test_another_items_test_does_not_land_gutted(repo):
+    text = suite(later="False")
+    repo.setup(
+        items(1), f"{WRITE}; sed 's/assert False/pass/' test_later.py > t; mv t test_later.py", {"test_later.py": text}
+    )
+    repo.run("--item-check", "pytest test_later.py", "--check", f"{SUITE} || true", "--allow-red")
+    assert repo.read("test_later.py") == text and "Put back" in repo.output
+
+
+def test_retry_takes_a_discarded_checks_files_out_of_the_work(repo):
+    repo.setup(NO_CHECK, roles(f"echo false > test_bad.sh; {report(check='sh test_bad.sh')}"))
+    repo.run("--max-attempts", "1", expect=1)
+    repo.agent(roles(WRITER))
+    repo.onward("retry", "f1")
+    repo.run()
+    assert "test_bad.sh" not in repo.tracked()
+
+
+def test_a_check_that_looks_secret_is_run_as_it_is(repo):
+    url = "postgres://app:example123@db/app"
+    repo.setup(NO_CHECK, roles(report(check=f"grep -qsF {url} conf"), f"echo {url} > conf"))
+    repo.run("--check", f"true {url}")
+    repo.onward("verify")
+    repo.onward("replay")
+    assert repo.column("proof") == ["proved"]
+
+
+@pytest.mark.parametrize(
+    ("first", "code"), [(("--item-check", "test -s f1.txt"), 0), (("--check", "! test -e oops"), 1)]
+)
+def test_done_is_never_said_without_rerunning_what_an_item_passed_by(repo, first, code):
+    repo.setup(NO_CHECK)
+    repo.run("--proof", "given", *first)
+    repo.sh("git rm -q f1.txt; touch oops; git add oops; git commit -qm Oops")
+    repo.run(*(first if code else ()), expect=code)
+    assert code or repo.exists("f1.txt")

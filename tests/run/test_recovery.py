@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -194,3 +195,45 @@ def test_old_refs_and_logs_go_but_an_open_items_work_stays(repo):
     repo.run(expect=1)
     assert repo.sh("git for-each-ref --format='%(refname)' refs/onward") == "refs/onward/f1/1"
     assert not repo.sh("ls .git/onward/logs")
+
+
+def test_what_a_person_staged_after_a_crash_stays_staged(repo):
+    killed(repo)
+    repo.sh("echo STAGED > app.txt; git add app.txt; echo other > app.txt")
+    later(repo, "app.txt")
+    repo.run(expect=2)
+    assert repo.sh("git show :app.txt") == "STAGED"
+
+
+def test_what_was_ignored_is_remembered_across_a_crash(repo):
+    repo.write(".git/info/exclude", ".env\n")
+    repo.write(".env", "SECRET\n")
+    killed(repo, f"rm .git/info/exclude; {HANG}")
+    repo.run()
+    assert repo.read(".env") == "SECRET\n" and not repo.saved("SECRET")
+
+
+@pytest.mark.parametrize("mode", [(), ("--worktree",)])
+def test_a_run_in_a_copy_leaves_the_original_alone(repo, mode):
+    repo.setup(items(1), f'test -e "$SIDE/agent.pid" || {{ {HANG}; }}; {WRITE}')
+    repo.start(*mode)
+    agent = repo.pid()
+    repo.sh('cp -a . "$SIDE/copy"')
+    repo.path = repo.side / "copy"
+    repo.run()
+    assert alive(agent) and Path(psutil.Process(agent).cwd(), "half.txt").exists()
+
+
+@pytest.mark.parametrize("damage", ['mv "$PWD" "$SIDE/renamed"', "rm -r .git/worktrees"])
+def test_a_worktree_that_git_has_lost_is_saved_and_removed(repo, damage):
+    repo.setup(items(1), HANG)
+    run, agent = repo.start("--worktree"), repo.pid()
+    run.kill()
+    run.wait()
+    until(lambda: not alive(agent))
+    repo.sh(damage)
+    repo.path = repo.side / "renamed" if "renamed" in damage else repo.path
+    repo.agent(WRITE)
+    repo.run()
+    assert repo.saved("HALF") or repo.sh("cat .git/onward/moved/*/*/half.txt") == "HALF"
+    assert len(repo.sh("git worktree list").splitlines()) == 1

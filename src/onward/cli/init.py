@@ -47,6 +47,7 @@ def command(plan: str | None, agent: str | None) -> None:
     for note in words.unused_commands(found.command_fields, settings.checks_from) if found else ():
         say(note, "attention")
     if config.exists():
+        agents, agent = [agent] if agent else agents, agent if read_settings(config.read_bytes(), {}).agent else None
         say(f"\n{CONFIG} exists, and is left as it is.")
     else:
         name = path.removeprefix(project.prefix) if path and found and found.writable else None
@@ -55,7 +56,7 @@ def command(plan: str | None, agent: str | None) -> None:
         with config.open("x", encoding="utf-8") as file:
             file.write(text)
         say(f"\nWrote {os.path.relpath(config)}.", "good")
-    choice = "" if agent else f" --agent {agents[0] if agents else 'AGENT'}"
+    choice = "" if agent else f" --agent {words.argument(agents[0]) if agents else 'AGENT'}"
     if found and found.writable:
         say(f"Next: onward run{choice}   (to see the first prompt, add --dry-run)")
     else:

@@ -60,6 +60,8 @@ def narrate(event: e.Event, state: State) -> list[Line]:
             return [Line("Running the project check before any work", "quiet")]
         case e.Began(steps.Sweep(ids, None)):
             return [Line(f"Rerunning the checks of {words.some(list(ids), 5)}", "quiet")]
+        case e.Checked(None, result) if result.failure and result.reading.no_tests:
+            return [Line("The project check finds no tests yet; it counts from the first that it does", "attention")]
         case e.Returned():
             return _returned(event, state)
         case e.Passed():

@@ -1,11 +1,14 @@
 """What a person can say to a run. Each is an event in the inbox, on disk before the command returns."""
 
+import os
+
 import click
 
 from onward.cli import options
 from onward.cli.terminal import say
 from onward.core import events
 from onward.core.people import allowed
+from onward.errors import find_secrets, redact
 from onward.refusal import Refusal
 from onward.runner import words
 from onward.runner.reading import View
@@ -30,7 +33,11 @@ def _require(view: View, request: type[events.Request], item: str, done: str) ->
 def _words(text: str) -> str:
     if not text.strip():
         raise Refusal("the text is empty. Put what you want to say in quotes.")
-    return text.strip()
+    return _redacted(text)
+
+
+def _redacted(text: str) -> str:
+    return redact(text.strip(), find_secrets(os.environ))
 
 
 def _post(view: View, event: events.Event, said: str) -> None:
@@ -118,7 +125,7 @@ def retry(item: str, text: str, plan: str | None) -> None:
     """
     view = options.look(plan)
     _require(view, events.Retried, item, "retried")
-    _post(view, events.Retried(item, text.strip()), f"{item} will be tried again")
+    _post(view, events.Retried(item, _redacted(text)), f"{item} will be tried again")
 
 
 @click.command()

@@ -34,7 +34,7 @@ def command(plan: str | None, as_json: bool, to: int | None, **given: Any) -> No
     if to is not None and to > len(view.events):
         raise Refusal(f"the journal has {len(view.events)} events. Give --to a number up to that.")
     done = replay(view.events[:to], limits)
-    state = done.state if view.events else view.state
+    state = done.state if done.difference or to is not None else view.state  # with the plan as it now is
     found, difference = summary.of_state(state), done.difference
     if as_json:
         print_json({**found, "events": done.events, "difference": msgspec.to_builtins(difference)})

@@ -61,6 +61,8 @@ def command(**flags: Any) -> None:
     project = reading.open_project()
     shown = reading.settings_for_output(project, flags)
     if shown.dry_run:
+        if flags["json"]:
+            raise click.UsageError("--dry-run has no events to print. For JSON, use: onward status --json")
         _dry_run(project, flags)
         return
     typed = redact(shlex.join(["onward", *sys.argv[1:]]), find_secrets(os.environ)).encode(errors="replace").decode()

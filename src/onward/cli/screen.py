@@ -1,7 +1,6 @@
 """How a run shows itself when no terminal is watching: as plain lines, or as JSON."""
 
 import json
-import os
 from typing import Self
 
 import msgspec
@@ -10,7 +9,6 @@ from onward.cli import terminal
 from onward.cli.narration import narrate
 from onward.core.events import Event
 from onward.core.state import State
-from onward.errors import find_secrets, redact
 from onward.runner.session import Session
 
 
@@ -40,4 +38,4 @@ class JsonLines(Lines):
         terminal.say(text, err=True)
 
     def hear(self, event: Event, state: State) -> None:
-        terminal.say(redact(json.dumps(msgspec.to_builtins(event)), find_secrets(os.environ)))
+        terminal.say(json.dumps(msgspec.to_builtins(event)))

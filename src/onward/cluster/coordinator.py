@@ -15,16 +15,15 @@ from onward.cluster.server import reach
 from onward.cluster.workflow import Ticket
 from onward.core.steps import Call
 from onward.core.values import Reply
-from onward.proof import detect_check
 from onward.refusal import Refusal
 from onward.runner import checkout, invoke
-from onward.runner.calls import RUN
+from onward.runner.calls import RUN, allowed_commands
 from onward.runner.config import Rung, Settings, limit
 from onward.runner.processes import Cancelled, Exit
 from onward.runner.session import Job, Session
 from onward.runner.site import Site
-from onward.runner.workspace import listing
 from onward.store import flight, git
+from onward.store.git import listing
 from onward.store.project import slug
 from onward.store.trees import overlay
 
@@ -98,9 +97,7 @@ class Coordinator:
         settings = Settings(permissions=given.permissions, allow=given.allow, setup=given.setup, copy=given.copy)
         key = hashlib.sha256(msgspec.json.encode((key, step.role, rung, settings, given.queue))).hexdigest()[:16]
         settings = settings.but(worktree=True, limits=given.limits)
-        commands = tuple(job.state.gate_checks(step.item).values())
-        if step.role == "check" and not job.state.run.policy.check and (found := detect_check(job.space.folder)):
-            commands += (found,)
+        commands = allowed_commands(job, step)
         return Order(key, job.name, lease.tip, step, rung, commands, settings, lease.plan, lease.prefix)
 
     def _post(self, job: Job, ref: str, old: str | None, order: Order) -> str:
@@ -133,7 +130,7 @@ class Coordinator:
         space.follow(answer.base)  # items may have landed since; the gate puts the work on top of them
         tree, notices = space.tree_of(commit), list(answer.notices)
         new = space.git.names("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", f"{commit}^2", tree)
-        if strays := space.by_products.intersection(new):
+        if strays := space.by_products(job.activity.item or "", new):
             notices.append(f"Left out, as the checks make them: {listing(strays)}")
         space.load(overlay(space.git, tree, f"{commit}^2", strays))
         for notice in notices:

@@ -7,7 +7,8 @@ changes nothing, even after the ref is gone.
 import threading
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 import msgspec
 
@@ -15,7 +16,7 @@ from onward.cluster.messages import Answer, Order
 from onward.errors import redact
 from onward.refusal import Refusal
 from onward.runner.site import Site
-from onward.store.git import GitError
+from onward.store.git import Blobs, GitError
 from onward.store.trees import private_commit
 
 CALLS = "refs/onward-calls"
@@ -110,5 +111,5 @@ class Exchange:
 
     def files(self, order: str) -> dict[str, bytes]:
         names = self.git.names("ls-tree", "-z", "--name-only", order)
-        found = self.git.blobs(f"{order}:{name}" for name in names)
-        return {name: data or b"" for name, data in zip(names, found, strict=True)}
+        with closing(Blobs(Path(self.git("rev-parse", "--absolute-git-dir")), self.git.env)) as blobs:
+            return {name: blobs.read(order, name) or b"" for name in names}

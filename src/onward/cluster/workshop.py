@@ -88,7 +88,7 @@ class Workshop:
             return
         activity.action, timeout = "setup", order.settings.limits.check_timeout
         ended = site.processes.run(["sh", "-c", command], space.folder, site.env, out=log, timeout=timeout)
-        space.ignore(scan(space.git).new)
+        space.ignored.keep(scan(space.git).new)
         space.settle()
         if ended.cancelled:
             raise Cancelled
@@ -117,7 +117,7 @@ class Workshop:
             shutil.rmtree(scratch, ignore_errors=True)
         raw = invoke.read_report(run / "report.json")
         report = msgspec.to_builtins(invoke.report_of(raw, site.secrets))
-        report["check"] = invoke.tidy(raw.get("check"), site.secrets, 2000)
+        report["check"] = invoke.command_of(raw)
         found = space.absorb()  # what was not the agent's to change is put back by the coordinator
         notices = tuple(redact(line, site.secrets) for line in (*found.notices, *found.problems))
         return Answer(order.key, order.base, invoke.with_report(reply, raw, site.secrets), ended, report, notices)

@@ -139,10 +139,14 @@ def _finish(state: State) -> Step:
         return sweep
     unfinished = {state.status(key) for key, item in state.items.items() if item.flag == "open" and not item.optional}
     if not more and unfinished <= {"skipped"}:
-        return Stop("done", 0)
+        proofs = (state.progress(key).evidence for key in state.having("passed") if not state.checks(key))
+        unready = _baseline(state) if any(proofs) else None  # the project check is all that those have
+        return Stop("broken", 1) if isinstance(unready, Stop) else unready or Stop("done", 0)
     waiting = bool(state.having("waiting"))
     if waiting and run.policy.wait and not run.paused:
-        return Record() if state.unrecorded else Idle()
+        if (end := guards.deadline(state)) is not None and state.now >= end:
+            return Stop("max-time", 4, "this run's time is up")
+        return Record() if state.unrecorded else Idle(end)
     if more:
         return Stop("max-blocked", 3 if waiting else 1, f"{state.parked_in_a_row} items in a row did not land")
     return Stop("waiting", 3) if waiting else Stop("blocked", 1)

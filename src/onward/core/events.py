@@ -78,6 +78,7 @@ class Staged(_Event, frozen=True):
     changed: bool = True  # beyond the files of its written check
     touched: tuple[str, ...] = ()  # protected files
     waived: bool = False  # it changed a file that `may_edit` names
+    weakened: tuple[str, ...] = ()  # frozen files that it changed, and tests that it gutted
 
 
 class Swept(_Event, frozen=True):

@@ -2,7 +2,7 @@
 
 from onward.core import guards
 from onward.core.state import Cycle, Gate, State
-from onward.core.steps import Call, Check, End, Land, On, Sweep
+from onward.core.steps import Call, Check, End, Land, On, Stage, Sweep
 from onward.core.values import Evidence, Failure, Proof, Result, Which
 
 SWEEP_SHARE = 0.1  # of the attempt's time
@@ -11,7 +11,7 @@ REVIEW_CALLS = 2
 PATIENCE = 30  # seconds to wait for a person's uncommitted changes to get out of the way, without --wait
 
 
-def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Sweep | Call | Land | End:
+def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Sweep | Call | Stage | Land | End:
     progress, policy = state.progress(item), state.run.policy
     if conflicts := gate.staged.work.conflicts:
         text = "Resolve the conflict markers, keeping what both sides meant:\n" + "\n".join(conflicts[:20])
@@ -28,7 +28,10 @@ def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Swee
     if doubt and not progress.doubts:
         return guards.after_failure(state, item, doubt, doubt=True)
 
-    seconds = None if progress.reopenings else cycle.seconds * SWEEP_SHARE
+    if gate.staged.weakened and not (doubt or progress.approved or cycle.restored):
+        return Stage(item, gate.staged.weakened)
+
+    seconds = None if progress.reopenings or progress.approved else cycle.seconds * SWEEP_SHARE
     if broke := _sweep(state, item, gate, "work", seconds):
         return guards.after_failure(state, item, broke) if isinstance(broke, Failure) else broke
 
@@ -47,6 +50,8 @@ def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Swee
 
     if not was_red and not gate.staged.changed:
         return wait("no check was red and nothing changed, so there is no evidence")
+    if not any(proof.after.green for proof in proofs):
+        return wait("no check is green, so there is no evidence")
     if policy.reviewer:
         if cycle.review is None:
             retry = cycle.reviews < REVIEW_CALLS

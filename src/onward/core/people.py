@@ -13,5 +13,7 @@ def allowed(state: State, request: type[Request], item: str) -> bool:
     if request is Answered:
         return progress.parked == "question"
     if request is Retried:
-        return not progress.cycle and bool(progress.parked or progress.attempts or progress.check_calls)
+        return not (progress.cycle and progress.cycle.busy) and bool(
+            progress.parked or progress.attempts or progress.check_calls
+        )
     return progress.parked != "skipped"

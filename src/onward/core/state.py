@@ -41,6 +41,7 @@ class Cycle(Value, frozen=True):
     question: str = ""
     gate: Gate | None = None
     rewritten_by: tuple[Literal["check", "hook"], ...] = ()
+    restored: bool = False  # weakened tests have been put back
     review: Report | None = None
     reviews: int = 0
 
@@ -68,6 +69,8 @@ class Progress(Value, frozen=True):
     probes: dict[Which, Result] = {}  # each check before any work
     written: Written | None = None  # not yet landed
     discarded: bool = False  # the check in checks.json no longer counts
+    discarded_files: tuple[str, ...] = ()  # of a discarded check, which the carried work still has
+    item_check: str | None = None  # what --item-check was when it passed
     check_calls: int = 0
     check_problem: Failure | None = None
     dispute: str = ""  # granted, and not yet answered by a rewrite
@@ -86,6 +89,7 @@ class Run(Value, frozen=True):
     green: frozenset[str] = frozenset()  # passed items whose checks were seen green on the branch tip
     red: dict[str, Failure] = {}  # those seen red, and not yet reopened
     reopened: int = 0
+    moves: int = 0  # of the branch by others, each of which undid a step, since a call or a landing
     ended: Literal["passed", "failed", "waiting"] | None = None  # the latest cycle
     paused: bool = False
     halt: Stop | None = None  # a signal or a fault: nothing more starts
@@ -139,7 +143,7 @@ class State(Value, frozen=True):
     def checks(self, item: str) -> dict[Which, str]:
         """The item's own checks."""
         checks: dict[Which, str] = {}
-        if given := self.items[item].check or self.run.policy.item_check:
+        if given := self.items[item].check or self.run.policy.item_check or self.progress(item).item_check:
             checks["item"] = given
         if written := self.written(item):
             checks["written"] = written.command

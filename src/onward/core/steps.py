@@ -56,6 +56,7 @@ class Stage(_Step, frozen=True):
     """Put the item's work on the branch tip, and see what it touches."""
 
     item: str
+    restore: tuple[str, ...] = ()  # protected files to put back first
 
 
 class Sweep(_Step, frozen=True):

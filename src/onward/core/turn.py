@@ -11,7 +11,7 @@ from onward.core import events as e
 from onward.core import guards, steps
 from onward.core.people import allowed
 from onward.core.state import Cycle, Gate, Progress, Run, State
-from onward.core.values import Item, Report, Usage, Written
+from onward.core.values import Item, Report, Usage, Written, is_runnable
 
 KEPT_FAILURES = 50
 
@@ -47,8 +47,13 @@ def _put(state: State, item: str, progress: Progress, **changes: object) -> Stat
 
 def _afresh(progress: Progress, **changes: object) -> Progress:
     """Counts and checks start again; the work, the bill and what people said stay."""
-    kept = ("cycle", "calls", "work", "ref", "said", "discarded", "usage", "seconds")
+    kept = ("cycle", "calls", "work", "ref", "said", "discarded", "discarded_files", "item_check", "usage", "seconds")
     return Progress(**{name: getattr(progress, name) for name in kept}).but(**changes)
+
+
+def _discard_check(progress: Progress, **changes: object) -> Progress:
+    files = (*progress.discarded_files, *(progress.written.files if progress.written else ()))
+    return _afresh(progress, discarded=True, discarded_files=files, **changes)
 
 
 def _finish(state: State, item: str | None) -> tuple[State, steps.Task | None]:
@@ -90,18 +95,21 @@ def _plan_read(state: State, event: e.PlanRead) -> State:
     items = {**state.items, **{item.id: item for item in event.changed}}
     if event.order is not None:
         items = {key: items[key] for key in event.order if key in items}
-    replaced = all(key not in items or items[key].title != old.title for key, old in state.items.items())
+    common = [(old, items[key]) for key, old in state.items.items() if key in items]
+    replaced = all(new.title != old.title and new.flag != "done" for old, new in common)
     if replaced and not state.active and not state.having("pending", "blocked", "waiting"):
         state = state.but(items={}, resting={}, swept={}, usage=Usage(), calls=0)  # a new plan has its own budget
     for item in event.changed:
         old, progress = state.items.get(item.id), state.progress(item.id)
         if old is None:
+            if item.id in state.resting and item.flag == "open":  # another item had this id once
+                state = _put(state, item.id, Progress(calls=progress.calls, discarded=True))
             continue
         if old.flag != item.flag:
-            progress = _afresh(progress)
+            # A tick does not wipe the slate, or one that keeps coming back would buy attempts for ever.
+            progress = _afresh(progress, reopenings=progress.reopenings if item.flag == "done" else 0)
         if old.digest != item.digest and item.flag == "open":
-            skipped = "skipped" if progress.parked == "skipped" else None
-            progress = _afresh(progress, discarded=True, parked=skipped)
+            progress = _discard_check(progress, parked="skipped" if progress.parked == "skipped" else None)
         elif old.written != item.written:
             progress = progress.but(written=None, discarded=False)
         state = _run(_put(state, item.id, progress, parked_in_a_row=0), green=state.run.green - {item.id})
@@ -109,6 +117,8 @@ def _plan_read(state: State, event: e.PlanRead) -> State:
 
 
 def _branch_moved(state: State, _: e.BranchMoved) -> State:
+    if any(not isinstance(task, steps.Call) for task in state.tasks()):
+        state = guards.after_move(state)
     return _run(state, baseline=None, green=frozenset())
 
 
@@ -151,10 +161,10 @@ def _returned(state: State, event: e.Returned) -> State:
     state, step = _finish(_spend(state, event.item, event.reply.usage, event.seconds), event.item)
     if not isinstance(step, steps.Call):
         return state
-    state, counts = guards.after_call(state, event)
+    state, counts = guards.after_call(_run(state, moves=0), event)
     progress = state.progress(event.item).but(kept=None)
     if step.role == "work":
-        progress = progress.but(work=event.work, notices=event.notices, cut_ref=None)
+        progress = progress.but(work=event.work, notices=event.notices, cut_ref=None, discarded_files=())
     if not counts or not progress.cycle:
         return _put(state, event.item, progress, unrecorded=state.unrecorded or event.changed)
     cycle = progress.cycle
@@ -178,9 +188,8 @@ def _staged(state: State, event: e.Staged) -> State:
     state, step = _finish(state, event.item)
     if not isinstance(step, steps.Stage):
         return state
-    return _cycle(
-        _put(state, event.item, state.progress(event.item).but(work=event.work)), event.item, gate=Gate(event)
-    )
+    state = _put(state, event.item, state.progress(event.item).but(work=event.work))
+    return _cycle(state, event.item, gate=Gate(event), **{"restored": True} if step.restore else {})
 
 
 def _swept(state: State, event: e.Swept) -> State:
@@ -224,9 +233,11 @@ def _passed(state: State, event: e.Passed) -> State:
     project = next((proof.after for proof in event.evidence.proofs if proof.which == "project"), None)
     green = frozenset([item, *(gate.sweeps["work"].green if gate and "work" in gate.sweeps else ())])
     progress = _afresh(progress, attempts=progress.attempts, reopenings=progress.reopenings, evidence=event.evidence)
+    shared = None if state.items[item].check else state.checks(item).get("item")
     progress = progress.but(cycle=None, work=None, discarded=False)
+    progress = progress.but(item_check=shared if shared and is_runnable(shared) else None)
     state = _put(state, item, progress, parked_in_a_row=0, swept={**state.swept, item: (state.now, sum(own))})
-    return _run(state, baseline=project, green=green, ended="passed")
+    return _run(state, baseline=project, green=green, ended="passed", moves=0)
 
 
 def _reopened(state: State, event: e.Reopened) -> State:
@@ -308,7 +319,7 @@ def _requested(state: State, event: e.Request) -> State:
         case e.Retried():
             said = (*progress.said, event.text) if event.text else progress.said
             last = tuple(failure.but(fingerprint="") for failure in progress.failures[-1:])  # told, but not counted
-            progress = _afresh(progress, said=said, discarded=True, failures=last)
+            progress = _discard_check(progress, cycle=None, said=said, failures=last)
         case e.Skipped():
             progress = progress.but(parked="skipped", approved=False)
     return _put(state, event.item, progress, parked_in_a_row=0, unrecorded=True)

@@ -14,6 +14,11 @@ Outcome = Literal[
 ]
 
 
+def is_runnable(command: str) -> bool:
+    """Not so for one that the journal has without its secret, or that stood for a Python function."""
+    return "[redacted]" not in command and not command.startswith("<python ")
+
+
 class Value(msgspec.Struct, frozen=True, omit_defaults=True):
     """Frozen, and serialisable as JSON. Defaults are left out of the journal, so a default never changes."""
 

@@ -56,6 +56,11 @@ def is_test(path: str) -> bool:
     return named_as_test(path) or supports_tests(path)
 
 
+def is_test_code(path: str) -> bool:
+    """A file of tests, or a script that is named as a check."""
+    return bool(CODE.search(path)) and (named_as_test(path) or (path.endswith(".sh") and named_as_check(path)))
+
+
 def supports_tests(path: str) -> bool:
     """A fixture, snapshot or helper of tests, or any file in a folder of tests."""
     return bool(_TEST_SUPPORT.search(path))

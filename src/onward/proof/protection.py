@@ -18,6 +18,7 @@ from onward.proof.paths import (
     decode,
     encode,
     is_test,
+    is_test_code,
     join,
     matches,
     named_as_check,
@@ -30,6 +31,7 @@ from onward.proof.shell import Call, calls, does_nothing
 from onward.proof.source import declared_tests, end_of_statement
 
 _GREP = {"grep", "egrep", "fgrep", "rg"}
+_ASSERTION = re.compile(rb"assert|expect|\bt\.(?:Error|Fatal)|\b(?:grep|diff|cmp)\b|\btest [-!\"$]|\[ ")
 _IDLE = {"print", "log", "exit"}
 _STATIC = _GREP | {"ruff", "mypy", "flake8", "pylint", "black", "eslint", "prettier", "tsc", "gofmt", "shellcheck"}
 _STATIC |= {"test", "[", "ls", "cat", "wc", "head", "tail", "jq", "cd", "true"}
@@ -67,6 +69,20 @@ def restorations(
         added = [path for path in changed if path not in free and change.is_test(path) and trees.before(path) is None]
         found |= {path: None for path in added if declared_tests(change.new(path)) or path.endswith("_test.go")}
     return found
+
+
+def gutted(trees: Trees, path: str, *, frozen: bool) -> bool:
+    """Whether a protected file should land as it was, even though the work passes without the change.
+
+    A frozen file may only be added to at its end. Any other test or checking script must keep half its assertions.
+    """
+    before, after = trees.before(path), trees.after(path)
+    if before is None or (after is not None and after.startswith(before)):
+        return False
+    if frozen or after is None:
+        return frozen
+    had, kept = (len(_ASSERTION.findall(data)) for data in (before, after))
+    return kept * 2 < had and is_test_code(path)
 
 
 class Change:

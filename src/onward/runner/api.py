@@ -1,5 +1,6 @@
 """Onward as a library."""
 
+import inspect
 import logging
 import os
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 from onward.core.events import Event
 from onward.core.state import State
 from onward.core.turn import fold
+from onward.refusal import Refusal
 from onward.runner import reading, start, summary
 from onward.runner.calls import AgentCall
 
@@ -39,12 +41,14 @@ def run(
     functions = {}
     for key, value in {"agent": agent, "check": check, "item_check": item_check}.items():
         settings[key] = value
+        if inspect.iscoroutinefunction(value):
+            raise Refusal(f"`{key}` is an async function. Give a plain one, which may call asyncio.run.")
         if callable(value):
-            settings[key] = f"python {key}: {getattr(value, '__name__', type(value).__name__)}"
+            settings[key] = f"<python {key} {getattr(value, '__name__', type(value).__name__)}>"
             functions[settings[key]] = value
     project, flags = reading.open_project(Path(folder)), {**settings, **_plan(plan, folder)}
     say = logging.getLogger("onward").warning
-    state = start.run(project, flags, say, command="the same call", listener=on_event, functions=functions).state
+    state = start.run(project, flags, say, command="onward run", listener=on_event, functions=functions).state
     assert state.run.stopped
     return RunResult(state.run.stopped.reason, state.run.stopped.exit_code, state)
 

@@ -16,14 +16,14 @@ from onward.core.steps import Call
 from onward.core.values import Failure, Reply, Role, Work, Written
 from onward.errors import compact_error, redact_stream
 from onward.proof import detect_check, sort_check_files
-from onward.runner import checks, invoke, prompt
+from onward.runner import checks, hooks, invoke, prompt
 from onward.runner.config import Rung, Settings
 from onward.runner.processes import Exit
 from onward.runner.reading import on_disk
 from onward.runner.session import Job
-from onward.runner.workspace import listing
 from onward.store import flight, history
 from onward.store.flight import Finished
+from onward.store.git import listing, scrubbed
 from onward.store.project import OWN, short_hash
 from onward.store.shelf import LEFTOVERS, way_back
 from onward.store.trees import overlay
@@ -53,7 +53,12 @@ def request_for(
     *commands: str,
     budget: float | None = None,
 ) -> Request:
-    env = {**env, **history.AGENT_IDENTITY, "ONWARD_ROLE": role, "ONWARD_REPORT": str(folder / RUN / "report.json")}
+    env = {
+        **scrubbed(env),
+        **history.AGENT_IDENTITY,
+        "ONWARD_ROLE": role,
+        "ONWARD_REPORT": str(folder / RUN / "report.json"),
+    }
     allow = (*commands, *settings.allow)
     return Request(role, folder, scratch, env, rung.model, settings.permissions, allow, rung.agent_args or (), budget)
 
@@ -69,10 +74,11 @@ def _starting_point(job: Job, step: Call) -> Work:
     if step.role == "check" or not progress.work:
         return start
     work = job.on_tip(progress.work)
-    if step.role == "work" and progress.written:  # frozen files come back, and a rewritten check replaces the old
-        frozen = set(progress.written.files) - set(start.conflicts)
-        return work.but(tree=overlay(job.space.git, work.tree, start.tree, frozen))
-    return work
+    if step.role == "review":
+        return work
+    # Frozen files come back, and a new check replaces the old.
+    frozen = {*progress.discarded_files, *(progress.written.files if progress.written else ())} - set(start.conflicts)
+    return work.but(tree=overlay(job.space.git, work.tree, start.tree, frozen))
 
 
 def _write_prompt(job: Job, step: Call, start: Work, logs: Path) -> None:
@@ -98,6 +104,8 @@ def _write_prompt(job: Job, step: Call, start: Work, logs: Path) -> None:
     context = prompt.Context(site.project, files, session.plan, session.path, pending, subjects, site.secrets)
     logs.parent.mkdir(parents=True, exist_ok=True)
     text = prompt.build(context, job.state, step, conflicts=start.conflicts, **extra)
+    if f"{RUN}/notes.md" in text:
+        (run / "notes.md").write_text(prompt.all_notes(context), encoding="utf-8", errors="replace")
     invoke.log_file(logs, "prompt").write_text(text, encoding="utf-8", errors="replace")
 
 
@@ -109,6 +117,12 @@ def _scratch(job: Job, step: Call) -> Path:
     return job.session.site.shelf.logs / f"0-{short_hash(repr(key))}"
 
 
+def allowed_commands(job: Job, step: Call) -> tuple[str, ...]:
+    """What an agent with no sandbox may run: the checks; and to try a test that it writes, the project's runner."""
+    runner = detect_check(job.space.folder) if step.role == "check" and not job.state.run.policy.check else None
+    return (*job.state.gate_checks(step.item).values(), *([runner] if runner else []))
+
+
 def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exit, dict[str, Any]]:
     session, folder = job.session, job.space.folder
     env = {**session.site.env, "ONWARD_ITEM": step.item, "ONWARD_ATTEMPT": str(step.attempt)}
@@ -117,9 +131,7 @@ def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exi
         return _call_function(function, AgentCall(text, step.item, step.role, step.attempt, folder))
     if session.remote:
         return session.remote.call(job, step, rung, _scratch(job, step).name)
-    commands = [*job.state.gate_checks(step.item).values()]
-    if step.role == "check" and not job.state.run.policy.check:  # so that it can try its test where there is no sandbox
-        commands += filter(None, [detect_check(folder)])
+    commands = allowed_commands(job, step)
     request = request_for(
         session.settings, rung, step.role, folder, _scratch(job, step), env, *commands, budget=step.budget_usd
     )
@@ -145,11 +157,6 @@ def _call_function(function: Callable[..., Any], given: AgentCall) -> tuple[Repl
 def _make_call(job: Job, step: Call, start: Work) -> tuple[Finished, bool]:
     """The workspace ends up with the agent's files. Also whether we cut it off."""
     session, space, site = job.session, job.space, job.session.site
-    name = job.state.progress(step.item).kept
-    kept = flight.load(site.shelf.logs / f"{name}.finished", Finished) if name else None
-    if kept and kept.role == step.role:
-        space.load(job.on_tip(kept.work).tree)
-        return kept, False
     rung = (step.role == "review" and session.settings.reviewer) or session.settings.ladder[step.rung]
     space.load(start.tree)
     checks.set_up(job)
@@ -159,7 +166,7 @@ def _make_call(job: Job, step: Call, start: Work) -> tuple[Finished, bool]:
     job.activity.action = ""
     reply, ended, raw = _run_agent(job, step, rung, logs)
     reply, report = invoke.with_report(reply, raw, site.secrets), invoke.report_of(raw, site.secrets)
-    finished = Finished(step.role, reply, ended.seconds, report, invoke.tidy(raw.get("check"), site.secrets, 2000))
+    finished = Finished(step.role, reply, ended.seconds, report, invoke.command_of(raw))
     if not ended.cancelled:
         space.note(finished=finished)
     return finished, ended.cancelled
@@ -168,9 +175,18 @@ def _make_call(job: Job, step: Call, start: Work) -> tuple[Finished, bool]:
 def call(job: Job, step: Call) -> events.Event:
     space, site, began = job.space, job.session.site, time.time()
     start = _starting_point(job, step)
-    finished, cut_off = _make_call(job, step, start)
+    name, notices = job.state.progress(step.item).kept, list[str]()
+    finished = flight.load(invoke.log_file(site.shelf.logs / name, "finished"), Finished) if name else None
+    if finished and finished.role == step.role:
+        kept, cut_off = job.on_tip(finished.work), False
+        space.load(kept.tree)
+        start = start.but(conflicts=(*start.conflicts, *kept.conflicts))
+    else:
+        with hooks.guarded(space, notices):
+            finished, cut_off = _make_call(job, step, start)
     reply = finished.reply
     found = space.capture(step.item, began)
+    found.notices += notices
     found.problems += checks.remove_hidden_hooks(job, step.item, found.hidden)
     changed = space.tree != start.tree if space.tip == start.base else space.tree != job.on_tip(start).tree
     marked = tuple(path for path in start.conflicts if _MARKER.search(on_disk(space.root)(path) or b""))
@@ -204,6 +220,9 @@ def _take_check(job: Job, event: events.Returned, command: str, notices: list[st
     if not command:
         what = "no check was named"
         return event.but(problem=Failure(what, 'The report had no "check": the command that runs the test.', "", what))
+    if any(secret in command for secret in job.session.site.secrets):
+        what = "the check has the value of a secret variable in it"
+        return event.but(problem=Failure(what, "It is committed, so name the variable, or rename the file.", "", what))
     changed = space.git.changed(base, space.tree)
     files = sort_check_files(changed, space.compare(base, space.tree), command=command, folder=space.lease.prefix)
     if files.weakened:

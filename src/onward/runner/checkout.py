@@ -8,12 +8,11 @@ import msgspec
 from onward.refusal import Refusal
 from onward.runner.site import Site
 from onward.runner.untracked import under
-from onward.runner.workspace import OPERATIONS, listing
 from onward.store import flight, gitlocks, history, memory
-from onward.store.git import nul_list
+from onward.store.git import listing, nul_list
 from onward.store.project import CONFIG, Project
 from onward.store.shelf import LEFTOVERS, way_back
-from onward.store.status import Status, scan
+from onward.store.status import OPERATIONS, Status, scan
 from onward.store.trees import scratch_index
 
 
@@ -48,7 +47,7 @@ def require_clean(project: Project, status: Status, plan: str | None) -> None:
     if dirty := [path for path in status.dirty if plan is None or not is_input(project, plan, path)]:
         raise Refusal(
             f"these have uncommitted changes, which would get mixed with an agent's: {listing(dirty, 20)}\n"
-            "Commit or stash them, or leave this checkout to yourself with --worktree."
+            "Commit or stash them. (`onward run --worktree` leaves this checkout to you.)"
         )
 
 
@@ -107,12 +106,24 @@ def commit_paths(project: Project, head: str | None, paths: Collection[str], mes
     return commit
 
 
+def checkout_of(project: Project, branch: str) -> str | None:
+    """The user's worktree that has a branch checked out."""
+    for entry in project.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
+        folder, *fields = entry.removeprefix("worktree ").split("\0")
+        if f"branch refs/heads/{branch}" in fields and not folder.rpartition("/")[2].startswith("onward-"):
+            return folder
+    return None
+
+
 def obstacle(project: Project, branch: str, touched: Callable[[str], bool]) -> str | None:
     """Why a commit that touches these paths cannot be brought into the user's checkout now."""
     if name := operation(project):
         return f"a {name} is in progress in {project.top}"
     if project.branch() != branch:
-        return None
+        elsewhere = checkout_of(project, branch)
+        return f"{branch} is checked out in {elsewhere}. Switch that to another branch" if elsewhere else None
+    if (project.git_dir / "index.lock").exists():
+        return f"another git command is at work ({project.git_dir / 'index.lock'} exists)"
     status = scan(project.git)
     if in_the_way := [path for path in (*status.dirty, *status.new, *status.ignored) if touched(path)]:
         return f"your uncommitted changes to {listing(in_the_way)} are in the way. Commit or stash them"

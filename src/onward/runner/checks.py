@@ -9,15 +9,16 @@ from onward.agents import sandbox
 from onward.core import events, gate, steps
 from onward.core.values import Failure, Result, Work
 from onward.errors import digest, redact
-from onward.proof import Trees, matches, read_run, restorations
+from onward.proof import Trees, gutted, is_test_code, matches, read_run, restorations
 from onward.refusal import Refusal
 from onward.runner.processes import Cancelled, Exit
 from onward.runner.session import Job
-from onward.runner.workspace import listing
 from onward.store import history
+from onward.store.git import listing
 from onward.store.project import short_hash
+from onward.store.shelf import way_back
 from onward.store.status import scan
-from onward.store.trees import with_files
+from onward.store.trees import overlay, with_files
 
 NAMES = {"item": "the item's check", "written": "the written check", "project": "the project check"}
 
@@ -70,20 +71,26 @@ def run_check(job: Job, command: str, item: str | None, what: str) -> Result:
     if function := job.session.functions.get(command):
         log, began = site.shelf.logs / f"{job.name}.{time.time_ns() % 10**12}.log", time.monotonic()
         try:
-            said = "The check returned False.\n" if function(item, job.space.folder) is False else ""
+            said = "" if (got := function(item, job.space.folder)) is True or got is None else f"It returned {got!r}.\n"
         except Exception:
             said = traceback.format_exc()
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_text(said, errors="replace")
         ended = Exit(int(bool(said)), round(time.monotonic() - began, 3), None, False)
     else:
-        argv, env = ["sh", "-c", command], {**site.env, "ONWARD_ITEM": item or ""}
+        argv, env = ["sh", "-c", settings.commands.get(command, command)], {**site.env, "ONWARD_ITEM": item or ""}
         if settings.sandbox_checks:
             argv, env = sandbox.confine(argv, job.space.root) or argv, sandbox.without_keys(env)
         ended, log = execute(job, argv, env)
     reading = read_run(command, ended.code, _lines(log), job.space.folder)
+    failure, known = failure_of(job, what, command, ended, log), job.state.run.baseline
+    if failure and known and known.failure and known.command == command:  # with --allow-red, say first what is new
+        new = [name for name in reading.failures if short_hash(name) not in known.reading.failures][:5]
+        if new := [redact(name, site.secrets)[:120] for name in new]:
+            failure = failure.but(headline=new[0], text=f"New: {'; '.join(new)}\n{failure.text}")
     reading = reading.but(failures=tuple(short_hash(name) for name in reading.failures))  # only ever compared
-    return Result(command, ended.seconds, reading, failure_of(job, what, command, ended, log), bool(ended.why))
+    reading = reading.but(broken=reading.broken and redact(reading.broken, site.secrets))
+    return Result(command, ended.seconds, reading, failure, bool(ended.why))
 
 
 def set_up(job: Job) -> None:
@@ -93,7 +100,7 @@ def set_up(job: Job) -> None:
         return
     job.activity.action = "setup"
     failure = failure_of(job, "`setup`", command, *execute(job, ["sh", "-c", command], dict(job.session.site.env)))
-    space.ignore([path for path in scan(space.git).new if path not in space.user_files])
+    space.ignored.keep([path for path in scan(space.git).new if path not in space.user_files])
     space.settle()
     space.set_up = True
     if failure and space.tree == space.tree_of(space.tip):
@@ -105,8 +112,20 @@ def set_up(job: Job) -> None:
 def baseline(job: Job, _: steps.Baseline) -> events.Event:
     job.space.load(job.on_tip(None).tree)
     result = run_check(job, job.state.run.policy.check or "", None, NAMES["project"])
-    job.space.settle()
+    job.space.settle(for_project=True)
+    if result.failure and result.reading.no_tests and _has_tests(job):  # so the command is wrong, or misses them
+        result = result.but(reading=result.reading.but(no_tests=False))
     return events.Checked(None, result)
+
+
+def _has_tests(job: Job) -> bool:
+    """Besides the checks of single items, which need not be a part of the suite."""
+    state, prefix = job.state, job.space.lease.prefix
+    written = {path for item in state.items if (check := state.written(item)) for path in check.files}
+    own = " ".join(command for item in state.items for command in state.checks(item).values())
+    listed = job.space.compare(job.space.tip, job.space.tip).paths()
+    paths = (path.removeprefix(prefix) for path in listed if path.startswith(prefix) and path not in written)
+    return any(is_test_code(path) and path not in own for path in paths)
 
 
 def _restorations(job: Job, item: str, changed: list[str], trees: Trees) -> dict[str, bytes | None]:
@@ -144,7 +163,7 @@ def remove_hidden_hooks(job: Job, item: str, hidden: list[str]) -> list[str]:
         for path in _restorations(job, item, small, trees)
         if path in small and path.rpartition("/")[2][:4] != ".env"
     ]
-    space.ignored.difference_update(hooks)
+    space.ignored.forget(hooks)
     said = "would sway the checks, and git ignores it, so they would be green only here"
     return [f"{listing([path])} {said}. Moved to {space.shelf.move(space.root, path)}" for path in hooks]
 
@@ -154,12 +173,21 @@ def stage(job: Job, step: steps.Stage) -> events.Event:
     if progress.work is None:
         return events.Lost(step.item)
     work = job.on_tip(progress.work)
+    if step.restore:
+        ref = job.space.shelf.save(step.item, work.tree, work.base, "before its tests were put back")
+        work = work.but(tree=overlay(job.space.git, work.tree, job.start_of(step.item).tree, step.restore))
+        job.space.say(f"Put back, as the work passes without weakening them: {listing(step.restore)}. {way_back(ref)}")
     start, changed, put_back = _protected(job, step.item, work)
+    frozen = written.files if (written := job.state.written(step.item)) else ()
+    trees = job.space.compare(start, work.tree)
+    weakened = tuple(
+        path for path in put_back if gutted(trees, path, frozen=path in frozen) and listing([path]) == path
+    )
     free = (*job.session.settings.may_edit, *job.state.items[step.item].may_edit)
     waived = any(matches(path, free, job.space.lease.prefix) for path in changed)
     if progress.written and start != job.space.tree_of(work.base):
         changed = list(set(job.space.git.changed(work.base, work.tree)) - set(progress.written.files))
-    return events.Staged(step.item, work, bool(changed), tuple(listing([path]) for path in put_back), waived)
+    return events.Staged(step.item, work, bool(changed), tuple(listing([path]) for path in put_back), waived, weakened)
 
 
 def load_for(job: Job, item: str | None, on: steps.On) -> bool:
@@ -181,7 +209,7 @@ def check(job: Job, step: steps.Check) -> events.Event:
     if not load_for(job, step.item, step.on):
         return events.Outdated(step.item)
     result = run_check(job, job.state.gate_checks(step.item)[step.which], step.item, NAMES[step.which])
-    rewrote = job.space.settle(keep_edits=step.on == "work")
+    rewrote = job.space.settle(keep_edits=step.on == "work", for_project=step.which == "project")
     return events.Checked(step.item, result, Work(job.space.tip, job.space.tree) if rewrote else None)
 
 

@@ -1,7 +1,7 @@
 """Settings: `onward.toml`, with the command line laid over it."""
 
 import difflib
-import math
+import os
 import re
 import string
 import tomllib
@@ -12,12 +12,17 @@ import msgspec
 
 from onward.agents.base import Permissions
 from onward.core.values import Limits, Policy, Value
+from onward.errors import find_secrets, redact
 from onward.refusal import Refusal
 from onward.store.memory import text_of
 from onward.store.project import CONFIG
 
 Text = Annotated[str, msgspec.Meta(min_length=1)]
 DURATIONS = ("max_time", "attempt_timeout", "check_timeout", "idle_timeout", "max_wait")
+
+
+def _label(command: str) -> str:
+    return redact(command.encode(errors="replace").decode(), find_secrets(os.environ))
 
 
 class Rung(Value, frozen=True):
@@ -29,7 +34,7 @@ class Rung(Value, frozen=True):
 
     @property
     def label(self) -> str:
-        return f"{self.agent} ({self.model})" if self.model else self.agent
+        return _label(f"{self.agent} ({self.model})" if self.model else self.agent)
 
 
 class Settings(Value, frozen=True):
@@ -87,12 +92,17 @@ class Settings(Value, frozen=True):
         args = self.agent_args if rung.agent_args is None else rung.agent_args
         return Rung(rung.agent, rung.model or self.model, args)
 
+    @property
+    def commands(self) -> dict[str, str]:
+        return {_label(command): command for command in (self.check, self.item_check) if command}
+
     def policy(self, plan_check: str | None = None, *, verify: bool = False) -> Policy:
+        """It goes into the journal, so a command in it is only a label, which `commands` leads back from."""
         return Policy(
             agents=tuple(rung.label for rung in self.ladder) or ("agent",),
             reviewer=self.reviewer.label if self.reviewer else None,
-            check=self.check or plan_check,
-            item_check=self.item_check,
+            check=_label(self.check) if self.check else plan_check,
+            item_check=self.item_check and _label(self.item_check),
             proof=self.proof,
             order=self.order,
             allow_red=self.allow_red,
@@ -170,8 +180,8 @@ def limit(key: str, value: object, where: str = "") -> float:
     whole = key not in (*DURATIONS, "max_cost")
     if isinstance(value, bool) or not isinstance(value, int | float) or (whole and not isinstance(value, int)):
         raise Refusal(f"{name} is {value!r}. Write it as a {'whole ' if whole else ''}number, with no quotes.")
-    if not math.isfinite(value) or value < 0 or (value == 0 and key not in ("max_wait", "max_cost")):
-        raise Refusal(f"{name} is {value:g}. Give a number above 0.")
+    if not 0 <= value < 1e15 or (value == 0 and key not in ("max_wait", "max_cost")):
+        raise Refusal(f"{name} is {value}. Give a number above 0, of a sensible size.")
     return value
 
 
@@ -184,6 +194,8 @@ def _convert(values: dict[str, Any], where: str) -> Settings:
         choices = getattr(Settings.__annotations__.get(key), "__args__", ())
         fix = f"Use one of: {', '.join(choices)}" if "enum" in fault else "Give it a value of that kind, or remove it"
         raise Refusal(f"{where}`{key}`: {fault}. {fix}.") from None
+    if outside := [pattern for pattern in settings.copy if pattern.startswith(("/", "~"))]:
+        raise Refusal(f"{where}`copy` has {outside[0]}. Give paths from the project's folder, such as .env")
     try:
         fields = {field for _, field, _, _ in string.Formatter().parse(settings.commit_message)}
         settings.commit_message.format(id="", title="", summary="")

@@ -1,7 +1,6 @@
 """One agent process, from launch to reply, and the report that it may leave."""
 
 import json
-import math
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -112,6 +111,14 @@ def tidy(text: object, secrets: Sequence[str], most: int) -> str:
     return redact(plain(text.encode(errors="replace").decode()), secrets).strip()[:most]
 
 
+def command_of(raw: Mapping[str, Any]) -> str:
+    """Not redacted, since it is to be run."""
+    command = raw.get("check")
+    return (
+        command.encode(errors="replace").decode().replace("\0", "").strip()[:4000] if isinstance(command, str) else ""
+    )
+
+
 def report_of(raw: Mapping[str, Any], secrets: Sequence[str]) -> Report:
     """Each field on its own: one of the wrong type loses no other."""
 
@@ -137,7 +144,7 @@ def report_of(raw: Mapping[str, Any], secrets: Sequence[str]) -> Report:
 def with_report(reply: Reply, raw: Mapping[str, Any], secrets: Sequence[str]) -> Reply:
     """Redacted, and with the report's cost if the agent's own stream gave none."""
     usage, cost = reply.usage, raw.get("cost_usd")
-    if usage.cost_usd is None and type(cost) in (int, float) and math.isfinite(cost) and cost >= 0:  # type: ignore[arg-type,operator]
-        usage = usage.but(cost_usd=float(cost))  # type: ignore[arg-type]
+    if usage.cost_usd is None and isinstance(cost, int | float) and not isinstance(cost, bool) and 0 <= cost < 1e9:
+        usage = usage.but(cost_usd=float(cost))
     denied = tuple(tidy(command, secrets, 200) for command in reply.denied[:10])
     return reply.but(usage=usage, message=tidy(reply.message, secrets, 1200), denied=denied)

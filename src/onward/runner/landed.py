@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from onward.core.events import Reverted, RunStarted
-from onward.core.values import Failure
+from onward.core.state import State
+from onward.core.values import Failure, is_runnable
 from onward.plans import read_plan
 from onward.refusal import Refusal
 from onward.runner import checkout, checks, landing, loop, reading, recovery, start, words
 from onward.runner.session import Job, Listener, Session
 from onward.runner.spaces import Spaces, homes
-from onward.runner.workspace import Workspace, listing
+from onward.runner.workspace import Workspace
 from onward.store import history
 from onward.store.flight import Activity, Lease
+from onward.store.git import listing
 from onward.store.memory import one_line
 from onward.store.project import Project
 from onward.store.shelf import Shelf
@@ -35,7 +37,10 @@ def _view(project: Project, flags: Mapping[str, Any]) -> reading.View:
     )
     if view.events:  # the last run's checks stand in for those that are not given
         last, given = view.state.run.policy, view.settings
-        view.settings = given.but(check=given.check or last.check, item_check=given.item_check or last.item_check)
+        known = {key: getattr(last, key) for key in ("check", "item_check") if not getattr(given, key)}
+        view.settings = given.but(
+            **{key: command for key, command in known.items() if command and is_runnable(command)}
+        )
     return view
 
 
@@ -83,6 +88,11 @@ def _without(session: Session, space: Workspace, tree: str, commit: str, item: s
     return merged
 
 
+def _name_unchecked(state: State, say: Say) -> None:
+    if bare := [item for item in state.having("passed") if not state.checks(item)]:
+        say(f"No check of their own to run (--item-check gives one): {words.some(bare)}")
+
+
 def verify(project: Project, flags: Mapping[str, Any], say: Say, listener: Listener) -> Session:
     """Sweep now. Items whose checks are red reopen."""
     with recovery.holding(project, say) as site:
@@ -90,6 +100,7 @@ def verify(project: Project, flags: Mapping[str, Any], say: Say, listener: Liste
         with start.opened(site, view, view.command, listener, {}) as session:
             policy = view.settings.policy(view.plan.check, verify=True)
             session.record(RunStarted(policy, session.state.last_event))
+            _name_unchecked(session.state, say)
             loop.drive(session)
     return session
 
@@ -122,6 +133,7 @@ def verify_clean(project: Project, flags: Mapping[str, Any], say: Say) -> list[F
         space = Workspace(clone, Shelf(clone), homes(clone) / "main", lease, lambda line: None)
         space.begin()
         job = Job(session, state, space, view.journal.maker, Activity(None, "", 0, 0))
+        _name_unchecked(state, say)
         failures = [checks.recheck(job, item)[1] for item in state.having("passed")]
         if command := state.run.policy.check:
             result = checks.run_check(job, command, None, checks.NAMES["project"])

@@ -1,6 +1,5 @@
 """The one way onto the branch: hooks, then a commit of the very tree that was checked, with the journal in it."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Collection
@@ -11,10 +10,11 @@ from onward.core.values import Failure, Work, Written
 from onward.errors import redact
 from onward.plans import read_plan
 from onward.refusal import Refusal
-from onward.runner import checkout, checks
+from onward.runner import checkout, checks, hooks
 from onward.runner.processes import Cancelled
 from onward.runner.reading import on_disk
 from onward.runner.session import Job, Session
+from onward.runner.untracked import collide
 from onward.runner.workspace import Workspace
 from onward.store import history, memory
 from onward.store.git import GitError
@@ -109,7 +109,9 @@ def await_checkout(session: Session, paths: Collection[str], patience: float) ->
     appended = {project.own(name) for name in (*memory.HEADS, "checks.json", ".gitattributes")}
 
     def touched(path: str) -> bool:
-        return path in paths or path in appended or path.startswith(project.own("journal/"))
+        if path.endswith("/") and not path.startswith(project.own()):  # an ignored folder
+            return any(other.startswith(path) and (project.top / other).exists() for other in paths)
+        return path in appended or path.startswith(project.own("journal/")) or any(collide(path, p) for p in paths)
 
     while True:
         with session.lock:  # not while another of our commits is half way into the checkout
@@ -125,17 +127,6 @@ def await_checkout(session: Session, paths: Collection[str], patience: float) ->
             raise Cancelled
 
 
-def _hook(job: Job, name: str, *args: str) -> Failure | None:
-    """Run a git hook as `git commit` would, with the work staged."""
-    space = job.space
-    if not os.access(space.hooks() / name, os.X_OK):
-        return None
-    job.activity.action = f"git hook {name}"
-    env = {**job.session.site.env, "GIT_INDEX_FILE": str(space.index), "GIT_EDITOR": ":"}
-    ended, log = checks.execute(job, ["git", "hook", "run", name, "--", *args], env, space.root)
-    return checks.failure_of(job, f"the {name} hook", name, ended, log)
-
-
 def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
     session = job.session
     title = one_line(job.state.items[step.item].title, 72)
@@ -148,7 +139,7 @@ def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
     file.write_text(
         redact("\n\n".join(filter(None, (head, body, trailers))), session.site.secrets) + "\n", "utf-8", "replace"
     )
-    if failure := _hook(job, "prepare-commit-msg", str(file), "message") or _hook(job, "commit-msg", str(file)):
+    if failure := hooks.run(job, "prepare-commit-msg", str(file), "message") or hooks.run(job, "commit-msg", str(file)):
         raise Refusal(
             f"{failure.what} on the message {head!r}:\n{failure.text}\n"
             'Set `commit_message` in onward.toml to a form that it takes, such as "feat: {title}".'
@@ -162,9 +153,9 @@ def land(job: Job, step: steps.Land) -> events.Event | None:
     if not checks.load_for(job, step.item, "work"):
         return events.Outdated(step.item)
     base, checked = space.tip, space.tree
-    if os.access(space.hooks() / "pre-commit", os.X_OK):
-        failure = _hook(job, "pre-commit")
-        space.take_staged()
+    if hooks.path_of(space, "pre-commit"):
+        failure = hooks.run(job, "pre-commit")
+        space.reread_index()  # the hook may have staged its changes
         if space.settle(keep_edits=True) or space.tree != checked:
             said = "The pre-commit hook changes the files each time that it runs."
             failure = failure or Failure("the pre-commit hook does not settle", said, said, "unsettled")
@@ -189,8 +180,8 @@ def land(job: Job, step: steps.Land) -> events.Event | None:
 
 
 def after_landing(job: Job) -> None:
-    if os.access(job.space.hooks() / "post-commit", os.X_OK):
-        _hook(job, "post-commit")  # as in git, its exit code changes nothing
+    if hooks.path_of(job.space, "post-commit"):
+        hooks.run(job, "post-commit")  # as in git, its exit code changes nothing
         job.space.settle()
 
 

@@ -1,11 +1,14 @@
 """`onward plan`: an agent drafts the items; Onward validates them, and commits them with the goal."""
 
+import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from onward.agents import agent_for
+from onward.core.guards import over_budget
+from onward.core.values import Usage
 from onward.errors import redact
 from onward.plans import Plan, draft_plan, read_plan
 from onward.refusal import Refusal
@@ -37,7 +40,7 @@ def _target(project: Project, settings: Settings, source: Path | None, add: bool
         if settings.plan
         else [found for found in reading.plans_in(project.folder) if found != source and found.suffix != ".jsonl"]
     )
-    if taken := ([project.top / path] if files(path) is not None else others):
+    if taken := ([project.top / path] if (project.top / path).exists() else others):
         raise Refusal(
             f"{taken[0].relative_to(project.top)} exists, and a plan is never overwritten. "
             "Append to it with --add, or name a new file with --plan."
@@ -68,6 +71,7 @@ def plan(
             )
         goal_file = project.top / project.own("goal.md")
         old_goal = text_of(goal_file.read_bytes()).strip() if goal_file.is_file() else ""
+        goal = redact(goal, site.secrets)
         whole_goal = old_goal if goal in old_goal else f"{old_goal}\n\n{goal}".strip()
 
         def write_goal() -> list[str]:
@@ -93,7 +97,7 @@ def plan(
 
 
 def _draft(site: Site, settings: Settings, space: Workspace, existing: Plan | None, **values: str) -> bytes:
-    rung, limits, fault = settings.ladder[-1], settings.limits, ""
+    rung, limits, fault, spent = settings.ladder[-1], settings.limits, "", Usage()
     known = [f"{item.id}: {item.title[:100]}" for item in existing.items[-200:]] if existing else []
     for number in range(1, DRAFTS + 1):
         logs, began = site.shelf.logs / f"{int(time.time()):x}-plan.{number}", time.time()
@@ -122,7 +126,10 @@ def _draft(site: Site, settings: Settings, space: Workspace, existing: Plan | No
         if "items" not in raw and reply.outcome not in ("finished", "cut_short"):
             raise Refusal(f"the agent gave no plan ({reply.outcome.replace('_', ' ')}): {reply.message}")
         try:
-            return draft_plan(raw.get("items"), existing)
+            return draft_plan(json.loads(redact(json.dumps(raw.get("items")), site.secrets)), existing)
         except Refusal as error:
             fault = str(error)
+        if stop := over_budget(limits, spent := spent + reply.usage):
+            site.say(f"Stopped ({stop.reason}): {stop.detail}, and the last draft was refused: {fault}")
+            raise SystemExit(stop.exit_code)
     raise Refusal(f"{DRAFTS} drafts in a row were refused, and no plan was written. The last: {fault}")

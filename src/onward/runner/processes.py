@@ -42,7 +42,7 @@ class Processes:
         self.tag = tag
         self.cancelled = False  # set from a signal handler, so not an Event, which takes a lock
         self._count = itertools.count(1)
-        self._sessions: set[int] = set()
+        self._sessions: dict[str, set[int]] = {}
         self._lock = threading.Lock()
         self._supervisor = subprocess.Popen(
             ["sh", "-c", _SUPERVISOR, "onward-supervisor", sys.executable, "-P", "-m", reaper.__name__, tag, heartbeat],
@@ -57,11 +57,13 @@ class Processes:
     def close(self) -> None:
         self._supervisor.communicate(b"bye\n")
 
-    def _watch(self, change: Callable[[int], None], pid: int) -> None:
+    def _watch(self, tag: str, sessions: set[int]) -> None:
         with self._lock, suppress(BrokenPipeError):
-            change(pid)
-            assert self._supervisor.stdin
-            self._supervisor.stdin.write(" ".join(map(str, self._sessions)).encode() + b"\n")
+            if self._sessions.get(tag) != sessions:
+                self._sessions = {key: ids for key, ids in {**self._sessions, tag: sessions}.items() if ids}
+                assert self._supervisor.stdin
+                line = " ".join(str(pid) for ids in self._sessions.values() for pid in ids)
+                self._supervisor.stdin.write(line.encode() + b"\n")
 
     def run(
         self,
@@ -96,7 +98,7 @@ class Processes:
                 child = subprocess.Popen(argv, cwd=cwd, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload]
             except (OSError, ValueError) as error:
                 raise Refusal(f"cannot start {argv[0]}: {error}") from None
-        self._watch(self._sessions.add, child.pid)
+        self._watch(tag, {child.pid})
         waiter = threading.Thread(target=child.wait, daemon=True)
         waiter.start()
         why: str | None = None
@@ -107,9 +109,10 @@ class Processes:
                 if not waiter.is_alive() or (self.cancelled and not to_the_end):
                     break
                 if tick % 10 == 1:  # remember descendants, in case one sheds both its tag and its session
-                    with suppress(psutil.Error):
+                    with suppress(psutil.Error, OSError):
                         seen = {old for old in seen if old.is_running()}
                         seen.update(psutil.Process(child.pid).children(recursive=True))
+                        self._watch(tag, {child.pid, *(os.getsid(process.pid) for process in seen)})
                 if why := poll() or _excess(time.monotonic() - began, timeout, out, err or out):
                     break
         finally:
@@ -117,7 +120,7 @@ class Processes:
             # Skipping older processes is quicker, but sound only until their pids could have been used again.
             reaper.end(tag, [child.pid], seen, strangers if seconds < 2 else ())
             waiter.join()
-            self._watch(self._sessions.discard, child.pid)
+            self._watch(tag, set())
         return Exit(child.returncode, round(seconds, 3), why, cancelled)
 
 

@@ -1,6 +1,7 @@
 """The prompt: a template, filled from the state, within a fixed size however long the plan or the run."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -21,7 +22,7 @@ from onward.store import memory
 from onward.store.memory import one_line, text_of
 from onward.store.project import OWN, Project
 
-BUDGET = 7600  # bytes, besides the goal, the item and what people said of it; leaves room for headings within 8 KB
+BUDGET = 7600  # bytes, besides the goal and the item; leaves room for headings within 8 KB
 ROLES = ("work", "check", "review", "plan")
 _environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _environment.filters["fenced"] = memory.fenced
@@ -65,6 +66,10 @@ def _memory(context: Context, name: str) -> str:
     return old + memory.addition(name, old, (text for file, text in memory.entries(context.pending) if file == name))
 
 
+def all_notes(context: Context) -> str:
+    return redact("\n".join(_memory(context, name) for name in ("notes.md", "decisions.md")), context.secrets)
+
+
 def _clip(text: str, size: int) -> str:
     return text if len(data := text.encode(errors="replace")) <= size else data[:size].decode(errors="ignore") + " […]"
 
@@ -75,7 +80,7 @@ def build(
     progress, written, failure = state.progress(step.item), state.written(step.item), latest_failure(state, step)
     gate = progress.cycle.gate if progress.cycle else None
     goal = text_of(context.files(context.project.own("goal.md")) or b"").strip() or context.plan.goal or ""
-    unbounded = {"goal": goal, "item": context.plan.text(step.item).strip(), "said": list(progress.said)}
+    unbounded = {"goal": goal, "item": context.plan.text(step.item).strip()}
     checks = state.gate_checks(step.item)
     values: dict[str, Any] = {
         "id": step.item,
@@ -101,28 +106,32 @@ def build(
         "was_red": any(not probe.green for probe in progress.probes.values()),
     }
     # The rest goes in by rank, for as long as there is room: a person's words first, the newest first.
-    notes = [pair for name in ("decisions.md", "notes.md") for pair in memory.notes_in(_memory(context, name))]
+    files = [list(memory.notes_in(_memory(context, name))) for name in ("decisions.md", "notes.md")]
+    notes = [pair for pairs in itertools.zip_longest(*map(reversed, files)) for pair in pairs if pair]  # by turns
+    about_it = (f"Asked about {one_line(step.item)},", f"For {one_line(step.item)}:")  # those are in `said`
     older = progress.failures[-6:-1] if step.role == "work" else ()
     rows = [row.split(" | ", 1)[-1].rstrip(" |") for row in _memory(context, "progress.md").splitlines()[4:][-5:]]
     optional = {
-        "people": [_clip(note, 2000) for note, persons in notes if persons],
-        "older": [one_line(earlier.line, 160) for earlier in older],
-        "progress": [one_line(row, 140) for row in rows],
-        "commits": [one_line(subject, 100) for subject in reversed(context.commits)],
+        "said": list(reversed(progress.said)),
+        "people": [note for note, persons in notes if persons and not (progress.said and note.startswith(about_it))],
+        "older": [one_line(earlier.line, 160) for earlier in reversed(older)],
+        "progress": [one_line(row, 140) for row in reversed(rows)],
+        "commits": [one_line(subject, 100) for subject in context.commits],
         "notes": [note for note, persons in notes if not persons],
     }
     chosen: dict[str, list[str]] = {name: [] for name in optional}
-    bare = render(context.project, context.files, step.role, **values, **chosen, goal="", item="", said=[], more=True)
+    bare = render(context.project, context.files, step.role, **values, **chosen, goal="", item="", more=True)
     room, more, seen = BUDGET - len(bare.encode(errors="replace")), False, set()
-    for name, lines in optional.items():
-        if more:  # so that no word of an agent's takes the place of a person's
+    for name, line in ((name, line) for name, lines in optional.items() for line in lines):
+        size = len(line.encode(errors="replace")) + (32 if name == "said" else 10)
+        if name in ("people", "notes") and memory.gist(line) in seen:
+            continue
+        if size > room:
+            more = True
+            chosen[name][:0] = [_clip(line, room - 40)] if name in ("said", "people") and room > 200 else []
             break
-        for line in reversed(lines):
-            if (size := len(line.encode(errors="replace")) + 3) > room:
-                more = more or name in ("people", "notes")
-            elif name not in ("people", "notes") or memory.gist(line) not in seen:
-                seen.add(memory.gist(line))
-                chosen[name].insert(0, line)
-                room -= size
+        seen.add(memory.gist(line))
+        chosen[name].insert(0, line)
+        room -= size
     text = render(context.project, context.files, step.role, **values, **chosen, **unbounded, more=more)
     return redact(text, context.secrets)

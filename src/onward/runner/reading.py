@@ -10,7 +10,6 @@ from onward.core.events import Event
 from onward.core.state import State
 from onward.core.turn import fold, plan_changes, turn
 from onward.core.values import Item
-from onward.errors import find_secrets
 from onward.plans import Plan, find_plans, read_plan
 from onward.refusal import Refusal
 from onward.runner.config import Settings, read_settings
@@ -152,7 +151,7 @@ def _look(project: Project, flags: Mapping[str, Any], recall: bool) -> View:
     else:
         path = plan_path(project, settings)
     plan = plan_in(files, path, settings)
-    journal = Journal(project, branch, path, find_secrets(os.environ))
+    journal = Journal(project, branch, path)
     posted = journal.posted()  # before the log, to which a live run moves them
     events = journal.read(tip)
     state = journaled = fold(events)

@@ -14,18 +14,18 @@ from onward.core.events import FORMAT, Cut
 from onward.core.values import Work
 from onward.errors import find_secrets
 from onward.refusal import Refusal
-from onward.runner import checkout, invoke, reaper, spaces
+from onward.runner import checkout, head, invoke, reaper, spaces
 from onward.runner.processes import Cancelled, Processes
 from onward.runner.site import Site
 from onward.runner.untracked import UserFiles
-from onward.runner.workspace import OPERATIONS, Workspace, listing
+from onward.runner.workspace import Workspace
 from onward.store import flight, gitlocks, history
 from onward.store.flight import Lease
-from onward.store.git import Git
+from onward.store.git import Git, listing
 from onward.store.journal import Journal
 from onward.store.project import Project
 from onward.store.shelf import LEFTOVERS, Shelf, way_back
-from onward.store.status import scan
+from onward.store.status import OPERATIONS, scan
 from onward.store.trees import overlay
 
 GRACE = 30  # seconds after a dead run's last heartbeat, from which changes are a person's
@@ -40,7 +40,7 @@ def holding(project: Project, say: Callable[[str], None]) -> Iterator[Site]:
         processes = Processes(tag, flight.heartbeat_file(project))
         stack.callback(processes.close)
         project.git = Git(project.top, reaper.tagged(env, tag))
-        site = Site(project, processes, Shelf(project), project.git.env, find_secrets(env), say)
+        site = Site(project, processes, Shelf(project), {**project.git.env, **history.CHILD}, find_secrets(env), say)
         stack.enter_context(_signals(site))
         spared = _end_the_dead_run(site)
         died = round(flight.last_beat(project), 3)
@@ -99,7 +99,8 @@ def _end_the_dead_run(site: Site) -> set[str]:
     project = site.project
     if not (dead := flight.read_flight(project)):
         return set()
-    if reaper.end(dead.tag):
+    # If it is alive though we have the lock, this is a copy of its checkout.
+    if not dead.alive() and reaper.end(dead.tag):
         flight.beat(project, [])
     horizon = flight.last_beat(project) + GRACE
     for lock in gitlocks.clear_ours(project, dead.started, horizon):
@@ -110,7 +111,7 @@ def _end_the_dead_run(site: Site) -> set[str]:
     def late(path: Path) -> bool:
         while not os.path.lexists(path):  # a removal shows in the folder's time
             path = path.parent
-        return path.lstat().st_mtime > horizon
+        return max(path.lstat().st_mtime, path.lstat().st_ctime) > horizon
 
     home = spaces.homes(project) / spaces.MAIN
     lease = flight.read_lease(home)
@@ -118,7 +119,9 @@ def _end_the_dead_run(site: Site) -> set[str]:
         return set()
     if any((project.git_dir / marker).exists() and late(project.git_dir / marker) for marker in OPERATIONS):
         checkout.require_ready(project)
-    touched = [path for path in UserFiles(project.top, home).disturbed() if os.path.lexists(project.top / path)]
+    touched = [
+        path for path in UserFiles(project.top, home, site.shelf).disturbed() if os.path.lexists(project.top / path)
+    ]
     with suppress(Refusal):  # a torn index shows nothing
         status = scan(project.git, write_index=False)
         touched += [*status.dirty, *status.new]
@@ -136,25 +139,43 @@ def _clear_up(site: Site, spared: set[str], died: float) -> None:
         lease = flight.read_lease(home)
         if lease and lease.in_place:
             _recover(site, home, lease.but(root=str(project.top)), died)
-        elif lease and Path(lease.root, ".git").exists():
-            _recover(site, home, lease, died)
+        elif lease:
+            _recover_worktree(site, home, lease, died)
         shutil.rmtree(home, ignore_errors=True)
     spaces.remove_worktrees(project)
 
 
+def _recover_worktree(site: Site, home: Path, lease: Lease, died: float) -> None:
+    project, root = site.project, Path(lease.root)
+    admin, link = project.common_dir / "worktrees" / root.name, root / ".git"
+    owner = Path(os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\n")) if link.is_file() else admin
+    if owner.exists() and owner.resolve() != admin.resolve():
+        return  # this repository is a copy, and the worktree is the original's
+    for line in head.purge(site.shelf, lease.branch, lease.tip) if lease.branch != project.branch() else ():
+        site.say(line)
+    if root.is_dir() and (at := project.git.resolve(f"worktrees/{root.name}/HEAD")):
+        landed = project.git.is_ancestor(at, f"refs/heads/{lease.branch}") and project.git.is_ancestor(lease.tip, at)
+        _recover(site, home, lease.but(tip=at) if landed else lease, died)
+    elif root.is_dir():
+        site.say(f"Git has lost track of a worktree. Its files are moved to {site.shelf.move(root.parent, root.name)}")
+    for folder in (root, admin):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _recover(site: Site, home: Path, lease: Lease, died: float) -> None:
     project, name = site.project, lease.item or LEFTOVERS
-    journal = Journal(project, lease.branch, lease.plan, site.secrets)
+    journal = Journal(project, lease.branch, lease.plan)
     if lease.in_place and project.branch() != lease.branch and not history.moved_by_agent(project.git, "HEAD"):
-        lease = _follow_person(site, lease, name)
+        lease = _follow_person(site, lease)
     space = Workspace(project, site.shelf, home, lease, site.say)
+    space.mend_fittings()
     space.begin(space.real.resolve("HEAD"))
     placeholders.clear(space.folder, project.common_dir)
     found = space.absorb()
     space.reset_real_index()
     for line in (*found.notices, *found.problems):
         site.say(line)
-    clean = overlay(space.git, space.tree_of(space.tip), space.tree, [os.fsdecode(path) for path in lease.spared])
+    clean = overlay(space.git, space.tree_of(space.tip), space.tree, space.spared)
     ref = None
     if paths := space.git.changed(clean, space.tree):
         ref = site.shelf.save(name, space.tree, space.tip, "the run died")
@@ -170,16 +191,15 @@ def _recover(site: Site, home: Path, lease: Lease, died: float) -> None:
         journal.post(cut.but(call=lease.call, v=FORMAT, id=f"{lease.call}.cut", at=died))
         space.note(call=None, finished=None)
     space.switch(clean)
-    space.user_files.restore(found.disturbed)
+    for line in space.user_files.restore(found.disturbed):
+        site.say(line)
     space.close()
 
 
-def _follow_person(site: Site, lease: Lease, name: str) -> Lease:
+def _follow_person(site: Site, lease: Lease) -> Lease:
     """A person has gone to another branch. Leave them there, and take the agent's commits off ours from afar."""
-    git, ref = site.project.git, f"refs/heads/{lease.branch}"
-    head, (tip, buried) = git.resolve(ref), history.honest_tip(git, lease.branch, lease.tip)
-    if head and (buried or head != tip):
-        saved = site.shelf.save(name, git("rev-parse", f"{head}^{{tree}}"), tip, "an agent's commits")
-        git("update-ref", ref, history.undo(git, tip, buried) if buried else tip, head)
-        site.say(f"Took an agent's commits off {lease.branch}. {way_back(saved)}")
-    return lease.but(branch=site.project.branch() or "", tip=git.resolve("HEAD") or lease.tip)
+    git = site.project.git
+    for line in head.purge(site.shelf, lease.branch, lease.tip):
+        site.say(line)
+    tip = lease.tip if git.is_ancestor(lease.tip, "HEAD") and site.project.branch() else git.resolve("HEAD")
+    return lease.but(branch=site.project.branch() or "", tip=tip or lease.tip)

@@ -10,15 +10,16 @@ from onward.core.state import State
 from onward.core.turn import plan_changes, turn
 from onward.core.values import Work
 from onward.plans import Plan
-from onward.runner import reading
+from onward.runner import head, reading
 from onward.runner.config import Settings
 from onward.runner.remote import Remote
 from onward.runner.site import Site
 from onward.runner.spaces import Spaces
 from onward.runner.workspace import Workspace
 from onward.store.flight import Activity
+from onward.store.git import listing
 from onward.store.journal import Journal
-from onward.store.trees import merge
+from onward.store.trees import merge, overlay
 
 Listener = Callable[[Event, State], None]
 
@@ -69,6 +70,10 @@ class Session:
         """Look at the branch, unless its tip is given. If someone else has moved it, read the plan there."""
         with self.lock:
             tip = tip or self.site.project.tip(self.branch) or self.tip
+            if tip != self.tip and not self.settings.in_place and self.branch != self.site.project.branch():
+                for line in head.purge(self.site.shelf, self.branch, self.tip):  # an agent can check it out
+                    self.site.say(line)
+                tip = self.site.project.tip(self.branch) or self.tip
             if tip != self.tip:
                 files = reading.in_commit(self.site.project, tip)
                 self.plan, self.plan_bytes = reading.plan_in(files, self.path, self.settings), None
@@ -97,10 +102,18 @@ class Job:
             space.git.ask("cat-file", "-t", name) for name in (work.tree, work.base)
         ):
             raise WorkLost
-        if work.base == space.tip:
+        if work.base != space.tip:
+            tree, conflicts = merge(space.git, work.base, space.tip, work.tree)
+            work = Work(space.tip, tree, tuple(dict.fromkeys((*work.conflicts, *conflicts))))
+        if work.tree == space.tree:
             return work
-        tree, conflicts = merge(space.git, work.base, space.tip, work.tree)
-        return Work(space.tip, tree, tuple(dict.fromkeys((*work.conflicts, *conflicts))))
+        base = space.tree_of(space.tip)
+        held = filter(space.is_held_back, space.git.changed(base, work.tree))
+        if paths := [
+            path for path in held if space.blobs.read(base, path) is None and space.blobs.read(space.tree, path) is None
+        ]:
+            space.say(f"Left out of the saved work, as files of yours now stand there: {listing(paths)}")
+        return work.but(tree=overlay(space.git, work.tree, base, paths))
 
     def start_of(self, item: str) -> Work:
         """What an item starts from: the branch tip, with the files of its written check."""

@@ -12,9 +12,10 @@ from urllib.parse import unquote
 from onward.runner import checkout, untracked
 from onward.runner.config import Settings
 from onward.runner.site import Site
-from onward.runner.workspace import Workspace, listing
+from onward.runner.workspace import Workspace
 from onward.store.flight import Lease
-from onward.store.project import Project, short_hash
+from onward.store.git import listing
+from onward.store.project import CONFIG, Project, short_hash
 from onward.store.shelf import LEFTOVERS, way_back
 
 MAIN = "main"
@@ -71,11 +72,10 @@ class Spaces:
         project = self.site.project
         tip, status = checkout.commit_inputs(self.site, self.branch, self.plan, must_be_clean=True)
         space = self._open(MAIN, project.top, tip)
-        space.ignored.update(status.ignored)
-        loose = [path for path in status.new if not space.is_own(path) and not untracked.installed(path)]
-        files = [path for path in loose if not path.endswith("/") and not untracked.is_cache(path)]
-        space.user_files.keep(files)
-        space.ignore(set(loose) - set(files))
+        loose = [path for path in status.new if not space.is_own(path) and not untracked.installed(project.top, path)]
+        steering = [path for path in status.ignored if path == project.prefix + CONFIG]
+        space.user_files.keep([*steering, *(path for path in loose if not untracked.is_cache(path))])
+        space.ignored.keep([*status.ignored, *filter(untracked.is_cache, loose)])
         space.begin()
         if unnamed := {path for path in loose if not untracked.is_cache(path)} - self._named:
             self._named |= unnamed
@@ -87,19 +87,22 @@ class Spaces:
         project, number = self.site.project, len(self.all) + 1
         root = _worktrees(project) / f"{_worktree_name(project)}-{number}"
         root.parent.mkdir(parents=True, exist_ok=True)
+        # The name is free, since recovery removes ours, so git gives its own folder for the worktree the same one.
         project.git("worktree", "add", "--quiet", "--force", "--detach", str(root), tip)
         space = self._open(str(number), root, tip)
-        copied = []
-        for source in (match for pattern in self.settings.copy for match in project.folder.glob(pattern)):
-            target = root / (path := os.path.relpath(source, project.top))
-            if source.is_relative_to(project.top) and not path.startswith("..") and not os.path.lexists(target):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copytree(source, target, symlinks=True) if source.is_dir() else shutil.copy2(source, target)
-                copied.append(f"{path}/" if source.is_dir() else path)
-        space.ignore(copied)
         space.begin()
         self.all.append(space)
         return space
+
+    def _copy(self, space: Workspace) -> None:
+        """Each time, since an agent's `git clean` takes them away."""
+        project = self.site.project
+        for source in (match for pattern in self.settings.copy for match in project.folder.glob(pattern)):
+            target = space.root / (path := os.path.relpath(source, project.top))
+            if not path.startswith("..") and not os.path.lexists(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                space.ignored.keep([f"{path}/" if source.is_dir() else path])
+                shutil.copytree(source, target, symlinks=True) if source.is_dir() else shutil.copy2(source, target)
 
     @contextmanager
     def take(self, item: str | None, tip: str) -> Iterator[Workspace]:
@@ -113,6 +116,7 @@ class Spaces:
         try:
             if not self.settings.in_place:
                 space.follow(tip)
+                self._copy(space)
             if item and item != space.lease.item:
                 space.note(item=item, call=None, finished=None)
             yield space

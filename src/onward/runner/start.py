@@ -99,7 +99,7 @@ def _enter_branch(site: Site, flags: Mapping[str, Any]) -> reading.View:
     if not wanted and project.branch() is None:
         raise Refusal("HEAD is detached, so commits would be on no branch. Switch to one, or name one with --branch.")
     if wanted and wanted != project.branch() and project.tip(wanted):
-        if f"branch refs/heads/{wanted}" in project.git.names("worktree", "list", "--porcelain", "-z"):
+        if checkout.checkout_of(project, wanted):
             raise Refusal(f"{wanted} is checked out in another worktree. Run Onward there, or name another branch.")
         if settings.in_place:
             checkout.require_clean(project, scan(project.git), None)
@@ -132,7 +132,7 @@ def opened(
         else:
             tip = project.tip(branch) or ""
         if branch != view.branch:
-            journal = Journal(project, branch, view.path, site.secrets)
+            journal = Journal(project, branch, view.path)
             events = journal.read(tip)
         flight.save(project.private / "last-run.json", flight.LastRun(view.path, branch, project.branch(), command))
         state = view.journaled if events is view.events else fold(events)

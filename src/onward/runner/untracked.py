@@ -1,16 +1,20 @@
 """Files that are in the checkout and not in git. The user's are guarded; ignored ones are left alone."""
 
+import filecmp
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from onward.store import flight
-from onward.store.git import Blobs, Git, nul_list
+from onward.store.disk import replace_file
+from onward.store.git import Blobs, Git, listing, nul_list
+from onward.store.shelf import Shelf
 
-LARGEST_COPY = 20 << 20
-_INSTALLED = {"node_modules", ".venv"}  # as good as ignored, even where nobody has said so yet
+LARGEST_COPY = 500 << 20
 
 
 def under(path: str, entries: Collection[str]) -> bool:
@@ -18,8 +22,13 @@ def under(path: str, entries: Collection[str]) -> bool:
     return path in entries or any(path[: at + 1] in entries for at, char in enumerate(path) if char == "/")
 
 
-def installed(path: str) -> bool:
-    return not _INSTALLED.isdisjoint(path.split("/")[:-1])
+def installed(root: Path, path: str) -> bool:
+    """Inside installed dependencies, which are as good as ignored even where nobody has said so yet."""
+    for folder, sign in (("node_modules/", "package.json"), (".venv/", ".venv/pyvenv.cfg")):
+        parent, found, _ = f"/{path}".partition(f"/{folder}")
+        if found and (root / parent[1:] / sign).exists():
+            return True
+    return False
 
 
 def is_cache(path: str) -> bool:
@@ -42,14 +51,38 @@ def ignored_at(git: Git, blobs: Blobs, git_dir: Path, commit: str, paths: Collec
     return [path[2:] for path in os.fsdecode(done.stdout).split("\0")[:-1]]
 
 
-class UserFiles:
-    """Copies of the files that were untracked at the start, kept until the run has cleaned up."""
+class Ignored:
+    """Paths that git has ignored at some point in the run, and others that are to be left alone."""
 
-    def __init__(self, root: Path, home: Path) -> None:
-        self._root, self._home = root, home / "untracked"
-        self._list = home / "untracked.json"
-        # Names go through JSON as bytes, since they need not be text.
-        saved = flight.load(self._list, list[tuple[bytes, list[int]]]) or []
+    def __init__(self, home: Path) -> None:
+        self._file = home / "ignored"
+        self._paths = set(os.fsdecode(self._file.read_bytes()).split("\0")[:-1]) if self._file.exists() else set()
+
+    def __contains__(self, path: str) -> bool:
+        return under(path, self._paths)
+
+    def see(self, paths: Iterable[str]) -> None:
+        self._paths.update(paths)
+
+    def keep(self, paths: Iterable[str]) -> None:
+        """Even across a crash."""
+        self.see(paths)
+        if self._paths:
+            replace_file(self._file, nul_list(self._paths))
+
+    def forget(self, paths: Iterable[str]) -> None:
+        self._paths.difference_update(paths)
+
+
+class UserFiles:
+    """Copies of what was untracked at the start, kept until the run has cleaned up.
+
+    A huge file, and the files of a nested repository, get hard links, which guard only against removal.
+    """
+
+    def __init__(self, root: Path, home: Path, shelf: Shelf) -> None:
+        self._root, self._home, self._list, self._shelf = root, home / "untracked", home / "untracked.json", shelf
+        saved = flight.load(self._list, list[tuple[bytes, list[int]]]) or []  # names need not be text
         self._marks = {os.fsdecode(path): mark for path, mark in saved}
 
     def __contains__(self, path: str) -> bool:
@@ -58,39 +91,83 @@ class UserFiles:
     def keep(self, paths: Iterable[str]) -> None:
         for path in paths:
             source, copy = self._root / path, self._home / path
+            if (mark := _mark(source)) is None:
+                continue
+            self._marks[path] = mark
             copy.parent.mkdir(parents=True, exist_ok=True)
-            if mark := self._mark(path):
-                try:
-                    if mark[0] <= LARGEST_COPY:
-                        shutil.copy2(source, copy, follow_symlinks=False)
-                    else:
-                        os.link(source, copy)  # guards against removal, though not against an edit in place
-                except OSError:
-                    if os.access(source, os.R_OK):
-                        shutil.copy2(source, copy, follow_symlinks=False)
-                self._marks[path] = mark
-        if self._marks:
-            flight.save(self._list, [(os.fsencode(path), mark) for path, mark in self._marks.items()])
-
-    def _mark(self, path: str) -> list[int] | None:
-        try:
-            stat = (self._root / path).lstat()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return [stat.st_size, stat.st_mtime_ns, stat.st_mode]
-
-    def disturbed(self) -> list[str]:
-        return [path for path, mark in self._marks.items() if self._mark(path) != mark]
+            if path.endswith("/"):
+                shutil.copytree(source, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
+            elif mark[0] > LARGEST_COPY:
+                _link(source, copy)
+            elif source.is_symlink() or os.access(source, os.R_OK):
+                shutil.copy2(source, copy, follow_symlinks=False)
+        self._save()
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._marks.pop(path, None)
+            del self._marks[path]
+        self._save()
 
-    def restore(self, paths: Iterable[str]) -> None:
-        """Whatever stood in their place has been saved and removed by now."""
+    def _save(self) -> None:
+        if self._marks or self._list.exists():
+            flight.save(self._list, [(os.fsencode(path), mark) for path, mark in self._marks.items()])
+
+    def disturbed(self) -> list[str]:
+        return [path for path, mark in self._marks.items() if _mark(self._root / path) != mark]
+
+    def stand_ins(self, disturbed: Collection[str], new: Collection[str]) -> list[str]:
+        """New files that are one of these under another name, or that stand where one of these must go."""
+        sizes = {self._marks[path][0]: self._home / path for path in disturbed if self._marks[path]}
+
+        def is_moved(file: Path) -> bool:
+            copy = sizes.get(size := file.lstat().st_size)
+            return bool(size and copy and copy.is_file() and file.is_file() and filecmp.cmp(copy, file, shallow=False))
+
+        return [
+            path
+            for path in (new if disturbed else ())
+            if any(collide(path, other) for other in disturbed) or is_moved(self._root / path)
+        ]
+
+    def restore(self, paths: Iterable[str]) -> list[str]:
+        """Returns what the user should know."""
+        notices = []
         for path in paths:
-            target = self._root / path
-            if not os.path.lexists(target) and os.path.lexists(self._home / path):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(self._home / path, target, follow_symlinks=False)
-            self._marks[path] = self._mark(path) or []
+            target, copy = self._root / path, self._home / path
+            if _mark(copy) != self._marks[path]:
+                notices.append(f"Your untracked {listing([path])} was changed, and was too large to keep a copy of")
+                self._marks[path] = _mark(target) or []
+            if _mark(target) == self._marks[path] or not os.path.lexists(copy):
+                continue
+            blocks = (above for above in target.parents if above.is_file() and above.is_relative_to(self._root))
+            if block := target if os.path.lexists(target) else next(blocks, None):
+                moved = self._shelf.move(block.parent, block.name)
+                notices.append(f"What stood in the place of your {listing([path])} is at {moved}")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if path.endswith("/"):
+                shutil.copytree(copy, target, symlinks=True, copy_function=_link)
+            else:
+                shutil.copy2(copy, target, follow_symlinks=False)
+        return notices
+
+
+def collide(one: str, other: str) -> bool:
+    """The same path, or a file where the other needs a folder."""
+    one, other = f"{one.rstrip('/')}/", f"{other.rstrip('/')}/"
+    return one.startswith(other) or other.startswith(one)
+
+
+def _mark(path: Path) -> list[int] | None:
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [] if stat.S_ISDIR(status.st_mode) else [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        with suppress(OSError):  # what we cannot read, we cannot guard
+            shutil.copy2(source, target)

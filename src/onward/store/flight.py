@@ -59,9 +59,7 @@ class Lease(Value, frozen=True):
     call: str | None = None  # the name of the latest agent call's logs
     agent: str | None = None
     finished: Finished | None = None
-    # Paths are bytes here, since they need not be text.
-    ignored: tuple[bytes, ...] = ()  # that no rule hides any longer
-    spared: tuple[bytes, ...] = ()  # changed by a person after the crash
+    spared: tuple[bytes, ...] = ()  # paths that a person changed after the crash; they need not be text
 
 
 class Activity(msgspec.Struct):

@@ -41,6 +41,12 @@ def nul_list(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
+def listing(paths: Iterable[str], most: int = 8) -> str:
+    """Paths for a message."""
+    names = [os.fsencode(path).decode(errors="replace") for path in sorted(paths)]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 class Git:
     """Git in one folder, with hooks off. `index` is a private index to use instead of the real one."""
 

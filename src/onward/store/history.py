@@ -7,11 +7,25 @@ from onward.store.trees import merge, overlay
 
 AGENT = "agent@onward.invalid"
 AGENT_IDENTITY = {"GIT_COMMITTER_NAME": "Agent under Onward", "GIT_COMMITTER_EMAIL": AGENT}
+CHILD = {"GIT_REFLOG_ACTION": "under onward"}  # marks what a check or a hook does, and leaves its identity alone
+
+
+def _moves(git: Git, ref: str) -> list[tuple[str, bool]]:
+    """Where a ref has been, newest first, and whether a process of ours moved it there."""
+    rows = (git.ask("log", "--walk-reflogs", "-200", "--format=%H %ge %gs", ref, "--") or "").splitlines()
+    fields = ([*row.split(" ", 2), ""] for row in rows)
+    return [(commit, who == AGENT or why.startswith(CHILD["GIT_REFLOG_ACTION"])) for commit, who, why, *_ in fields]
 
 
 def moved_by_agent(git: Git, ref: str) -> bool:
-    """The reflog names the committer of the process that last moved a ref. With no reflog, suspect the agent."""
-    return git.ask("log", "--walk-reflogs", "-1", "--format=%ge", ref, "--") in (AGENT, "", None)
+    """With no reflog to say, suspect the agent."""
+    return all(ours for _, ours in _moves(git, ref)[:1])
+
+
+def before_agent(git: Git, branch: str) -> str | None:
+    """Where a person, or Onward, last left a branch that an agent or a check has moved since."""
+    moves = _moves(git, f"refs/heads/{branch}")
+    return next((commit for commit, ours in moves if not ours), None) if moves and moves[0][1] else None
 
 
 def _committers(git: Git, *revisions: str) -> list[tuple[str, bool]]:
@@ -27,7 +41,7 @@ def beneath_agent(git: Git, head: str) -> str | None:
 def honest_tip(git: Git, branch: str, base: str) -> tuple[str, list[str]]:
     """Where the branch would be with no agent's commit on top; and the agent's commits under a person's."""
     head = git.resolve(f"refs/heads/{branch}")
-    if head is None or head == base:
+    if head is None or (head := before_agent(git, branch) or head) == base:
         return base, []
     if not git.is_ancestor(base, head) and moved_by_agent(git, f"refs/heads/{branch}"):
         return base, []

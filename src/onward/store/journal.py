@@ -7,7 +7,7 @@ import itertools
 import json
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -15,7 +15,6 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from onward.core.events import FORMAT, Event
-from onward.errors import redact
 from onward.refusal import Refusal
 from onward.store.disk import Log, read_lines, replace_file
 from onward.store.git import Blobs
@@ -51,9 +50,8 @@ def plans_with_journals(project: Project) -> set[str]:
 
 
 class Journal:
-    def __init__(self, project: Project, branch: str | None, plan: str, hidden: Sequence[str] = ()) -> None:
-        self.project, self.hidden = project, hidden
-        self._escaped = tuple(json.dumps(secret, ensure_ascii=False)[1:-1] for secret in hidden)
+    def __init__(self, project: Project, branch: str | None, plan: str) -> None:
+        self.project = project
         self.stem = quote(plan.removeprefix(project.prefix), safe="")
         home = project.private / "journals" / slug(f"{branch} {plan}")
         self.wal, self.inbox = home / "log.jsonl", home / "inbox"
@@ -109,13 +107,12 @@ class Journal:
             return event
         return event.but(v=FORMAT, id=f"{self.maker}.{next(self._count)}", at=round(time.time(), 3))
 
-    def encode(self, event: Event) -> bytes:
-        """The last line of defence against a secret in a commit; most text is redacted where it is made."""
-        with suppress(UnicodeEncodeError):  # a file name or an argument that is not text
-            text = (line := msgspec.json.encode(event)).decode()
-            if redact(text, self._escaped) == text:
-                return line
-        return msgspec.json.encode(_redacted(msgspec.to_builtins(event), self.hidden))
+    @staticmethod
+    def encode(event: Event) -> bytes:
+        try:
+            return msgspec.json.encode(event)
+        except UnicodeEncodeError:  # a file name or an argument that is not text
+            return json.dumps(msgspec.to_builtins(event), ensure_ascii=False).encode(errors="replace")
 
     # Only the holder of the lock may write.
 
@@ -173,13 +170,3 @@ class Journal:
             found.append((path, None if event.id in self._ids or event.id in ids else event))
             ids.add(event.id)
         return found
-
-
-def _redacted(value: object, hidden: Sequence[str]) -> object:
-    if isinstance(value, dict):
-        names = ("event", "do", "id", "item", "ids", "order", "depends_on", "after", "base", "tree", "ref")
-        keep = {key for key in names if not isinstance(value.get(key), dict)}
-        return {key: part if key in keep else _redacted(part, hidden) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(part, hidden) for part in value]
-    return redact(value.encode(errors="replace").decode(), hidden) if isinstance(value, str) else value

@@ -86,7 +86,7 @@ def entries(events: Iterable[e.Event]) -> Iterator[tuple[str, str]]:
 
 def notes_in(text: str) -> Iterator[tuple[str, bool]]:
     """Each note or decision in a file, and whether it is a person's."""
-    for line in re.sub(r"<!--.*?-->", "", text, flags=re.S).splitlines():
+    for line in re.sub(r"^<!--.*?-->", "", text, flags=re.S | re.M).splitlines():
         words = re.sub(r"^\s*[-*+]\s+", "", line).strip()
         if words and words not in ("# Notes", "# Decisions"):
             bare = _AGENTS.sub("", words)

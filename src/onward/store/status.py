@@ -4,6 +4,14 @@ from dataclasses import dataclass, field
 
 from onward.store.git import Git
 
+OPERATIONS = {  # the file or folder that shows each to be in progress
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
 
 @dataclass
 class Status:

@@ -1,0 +1,62 @@
+"""The user's git hooks: running them as `git commit` would, and keeping an agent from switching them off."""
+
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from onward.core.values import Failure
+from onward.runner import checks
+from onward.runner.session import Job
+from onward.runner.workspace import Workspace
+from onward.store.git import Git
+
+GATES = ("pre-commit", "prepare-commit-msg", "commit-msg")
+
+
+@functools.lru_cache(maxsize=512)
+def _folder(git: Git, config_changed: int) -> Path:
+    return git.hooks_folder()
+
+
+def path_of(space: Workspace, name: str) -> Path | None:
+    """Git is asked again when its config changes, as it does when a project installs its hooks."""
+    path = _folder(space.real, (space.project.common_dir / "config").stat().st_mtime_ns) / name
+    return path if os.access(path, os.X_OK) else None
+
+
+def run(job: Job, name: str, *args: str) -> Failure | None:
+    """With the work staged."""
+    space = job.space
+    if not path_of(space, name):
+        return None
+    job.activity.action = f"git hook {name}"
+    env = {**job.session.site.env, "GIT_INDEX_FILE": str(space.index), "GIT_EDITOR": ":"}
+    ended, log = checks.execute(job, ["git", "hook", "run", name, "--", *args], env, space.root)
+    return checks.failure_of(job, f"the {name} hook", name, ended, log)
+
+
+@contextmanager
+def guarded(space: Workspace, notices: list[str]) -> Iterator[None]:
+    """An agent may install hooks where there are none. Those that there are stay, and stay on."""
+    hooks = {name: (path, path.read_bytes()) for name in GATES if (path := path_of(space, name))}
+    config = space.project.common_dir / "config"
+    setting = ("config", "--file", str(config), "core.hooksPath")
+    before = space.real.ask(*setting) if hooks else None
+    try:
+        yield
+    finally:
+        if hooks and space.real.ask(*setting) != before:
+            space.real(*(setting[:3]), *(["--unset-all", setting[3]] if before is None else [setting[3], before]))
+            notices.append("Put back git's core.hooksPath, which is not an agent's to change")
+        for name, (path, data) in hooks.items():
+            inside = path.is_relative_to(space.root) and not path.is_relative_to(space.project.common_dir)
+            if inside and path.relative_to(space.root).as_posix() not in space.ignored:
+                continue  # a change to it is part of the work, for all to see
+            if not os.access(path, os.X_OK) or (not path.is_symlink() and path.read_bytes() != data):
+                moved = f" Its version is at {space.shelf.move(path.parent, name)}" if os.path.lexists(path) else ""
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+                path.chmod(0o755)
+                notices.append(f"Put back the {name} hook, which is not an agent's to change.{moved}")

@@ -1,0 +1,69 @@
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import onward
+from onward.cli.main import COMMANDS
+from onward.cli.run import command as run
+from onward.core.values import Limits
+from onward.runner.config import Settings, read_settings
+from tests.docs import reference
+from tests.support.repo import WRITE
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", (ROOT / page).read_text(), re.S | re.M)
+
+
+def test_the_command_reference_is_fresh():
+    assert reference.PAGE.read_text() == reference.page(), "run: make docs"
+
+
+def test_every_command_has_an_example():
+    assert reference.page().count("Example:") == len(COMMANDS)
+
+
+def test_every_run_flag_is_a_key_and_every_key_is_documented():
+    keys = {*Settings.__struct_fields__, *Limits.__struct_fields__} - {"limits"}
+    assert {option.name for option in run.params} <= keys
+    assert set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/config.md").read_text(), re.M)) == keys
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_config_examples_are_valid(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+    for text in blocks(page, "toml"):
+        assert tomllib.loads(text) and read_settings(text.encode(), {})
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+
+
+def test_every_public_name_is_documented():
+    text = (ROOT / "docs/python.md").read_text()
+    assert all(getattr(onward, name) and f"`{name}" in text for name in onward.__all__)
+
+
+def test_the_readmes_first_run(repo):
+    """With a script that stands for claude, and one for the project's suite."""
+    closing = """echo '{"type": "result", "is_error": false, "total_cost_usd": 0.1}'"""
+    writer = """echo '{"check": "test -s '$ONWARD_ITEM'.txt"}' > "$ONWARD_REPORT\""""
+    repo.write("../bin/claude", f"#!/bin/sh\nif [ $ONWARD_ROLE = check ]; then {writer}; else {WRITE}; fi; {closing}\n")
+    repo.write(
+        "../bin/pytest",
+        '#!/bin/sh\ntest -z "$ONWARD_ITEM" && test $# = 1 || { test -s "$ONWARD_ITEM.txt" && echo "1 passed in 0.01s"; }\n',
+    )
+    repo.env["PATH"] = f"{repo.side / 'bin'}:{repo.env['PATH']}"
+    repo.setup(None, files={"features.json": blocks("README.md", "json")[0]})
+    repo.sh(next(text for text in blocks("README.md", "sh") if "onward run" in text))
+    assert repo.column("proof") == ["proved", "proved"]
+
+
+def test_the_library_example_runs(repo):
+    out = repo.onward(command=[sys.executable, ROOT / "examples/functions.py"])
+    assert "done" in out and "proved" in out and "Call(item='greet', role='work', attempt=1" in out
