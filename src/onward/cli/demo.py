@@ -40,7 +40,7 @@ def command(folder: Path | None) -> None:
     say("$ onward run", "quiet")
     with subprocess.Popen(onward, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
         assert run.stdout
-        for line in run.stdout:  # relayed, since a live view that is killed would leave the terminal in a mess
+        for line in run.stdout:  # relayed, to know when the last item has begun
             say(line.decode(errors="replace").rstrip())
             if line.startswith(b"describe: attempt"):
                 break

@@ -16,7 +16,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from onward.cli.narration import Line, narrate, remedies
+from onward.cli.narration import Line, narrate
 from onward.cli.screen import Lines
 from onward.core.events import Event
 from onward.core.state import State
@@ -184,7 +184,7 @@ def _notes(state: State, now: float, *, idle: bool) -> Iterator[Line]:
         yield Line("Waiting for a person. In another terminal:", "attention")
     needs = [*state.having("waiting"), *state.having("blocked")]
     for item in needs[:MOST_NEEDS]:
-        command = next(iter(remedies(state, item).values()))
+        command = next(iter(words.remedies(state, item).values()))
         yield Line(one_line(f"! {command} # {state.progress(item).reason}", 400), "attention")
     if needs[MOST_NEEDS:]:
         yield Line(f"  and {len(needs) - MOST_NEEDS} more: onward status", "quiet")

@@ -39,18 +39,6 @@ def require_item(state: State, item: str) -> None:
         raise Refusal(f"the plan has no item {item}. Its items: {words.some(list(state.items), 30) or 'none'}.")
 
 
-def remedies(state: State, item: str) -> dict[str, str]:
-    """What a person can do for a blocked or waiting item, with the likeliest command first."""
-    name = words.argument(item)
-    see, again = {"See it": f"onward show {name}"}, f"onward retry {name}"
-    match state.progress(item).parked:
-        case "question":
-            return {"Answer it": f'onward answer {name} "..."'}
-        case "approval":
-            return {"Take it": f"onward approve {name}", "Turn it down": again, **see}
-    return {"Go again": again, "Leave it out": f"onward skip {name}", **see}
-
-
 def narrate(event: e.Event, state: State) -> list[Line]:
     """`state` is the state after the event."""
     match event:

@@ -26,7 +26,8 @@ def _require(view: View, request: type[events.Request], item: str, done: str) ->
         valid = [key for key in state.items if allowed(state, request, key)]
         now = "being worked on" if item in state.active else state.status(item)
         fault = f"{item} is {now}, and cannot be {done}" if item in state.items else f"{view.path} has no item {item}"
-        hint = f"\n{words.need(state, item)[-1].strip()}" if state.status(item) in ("waiting", "blocked") else ""
+        hints = words.remedies(state, item) if state.status(item) in ("waiting", "blocked") else {}
+        hint = "".join(f"\n{name}: {command}" for name, command in hints.items())
         raise Refusal(f"{fault}. Items that can be {done}: {words.some(valid, 30) or 'none'}.{hint}")
 
 

@@ -11,7 +11,6 @@ import click
 
 from onward.cli import attempts, options
 from onward.cli.attempts import Story
-from onward.cli.narration import remedies
 from onward.cli.terminal import say
 from onward.cli.timeline import Timeline
 from onward.core.state import State
@@ -92,7 +91,7 @@ def _page(view: View, stories: dict[str, Story], run: str) -> str:
         tries=sum(stories[item].tries for item in state.items),
         needs=[*state.having("waiting"), *state.having("blocked")],
         timeline=Timeline(span for item in state.items for attempt in stories[item].attempts for span in attempt.spans),
-        remedies=remedies,
+        remedies=words.remedies,
         attempts=attempts,
         now=time.time(),
     )

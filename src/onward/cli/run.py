@@ -17,7 +17,7 @@ from onward.core.steps import Call
 from onward.core.turn import turn
 from onward.core.values import Role
 from onward.errors import find_secrets, redact
-from onward.runner import prompt, reading, start, words
+from onward.runner import preflight, prompt, reading, start, words
 from onward.runner.config import Settings
 from onward.runner.remote import Remote
 from onward.runner.site import Site
@@ -103,7 +103,7 @@ def finish(state: State, resume: str, *, err: bool = False) -> None:
 def _dry_run(project: Project, flags: dict[str, Any]) -> None:
     view = reading.look(project, flags, recall=False)
     settings, plan = view.settings, view.plan
-    notes = start.require_runnable(view, {}) if settings.agent else ["No agent is chosen yet: use --agent"]
+    notes = preflight.require_runnable(view) if settings.agent else ["No agent is chosen yet: use --agent"]
     state = turn(view.state, RunStarted(settings.policy(plan.check)))
     policy = state.run.policy
     say(f"Plan:    {view.path} ({plan.kind}): {words.tally(state)}")

@@ -10,7 +10,7 @@ from onward.core.state import State
 from onward.core.values import Failure, is_runnable
 from onward.plans import read_plan
 from onward.refusal import Refusal
-from onward.runner import checkout, checks, landing, loop, reading, recovery, start, words
+from onward.runner import checkout, checks, landing, loop, preflight, reading, recovery, start, words
 from onward.runner.session import Job, Listener, Session
 from onward.runner.spaces import Spaces, homes
 from onward.runner.workspace import Workspace
@@ -30,7 +30,7 @@ def _view(project: Project, flags: Mapping[str, Any]) -> reading.View:
     view = reading.look(project, flags)
     if view.branch is None:
         raise Refusal("HEAD is detached. Switch to the branch that has the work.")
-    start.require_writable(view.plan, view.path)
+    preflight.require_writable(view.plan, view.path)
     elsewhere = view.branch != project.branch()
     view.settings = view.settings.but(
         branch=view.branch, worktree=elsewhere or view.settings.worktree, jobs=1, cluster=None
@@ -50,15 +50,15 @@ def revert(project: Project, flags: Mapping[str, Any], item: str, say: Say) -> N
         if item not in (passed := view.state.having("passed")):
             raise Refusal(f"{item} is not an item that has passed. Those that have: {words.some(passed) or 'none'}.")
         with (
-            start.opened(site, view, view.command, None, {}) as session,
-            session.spaces.take(item, session.tip) as space,
+            start.opened(site, view, view.command) as session,
+            session.workspace(item) as space,
         ):
             commits = history.commits_of(project.git, space.tip, item, view.path)
             commits = commits[: session.state.progress(item).reopenings + 1]
             tree = space.tree_of(space.tip)
             for commit in commits:
                 tree = _without(session, space, tree, commit, item)
-            landing.await_checkout(session, {view.path, *space.git.changed(space.tip, tree)}, 0)
+            landing.await_checkout(session, {view.path, *space.git.changed(space.tip, tree)})
             space.load(tree)
             message = f"Revert {one_line(item)}\n\n" + "".join(f"This reverts commit {commit}.\n" for commit in commits)
             landing.commit(session, space, Reverted(item, tuple(commits)), message, (item, False, None))
@@ -97,7 +97,7 @@ def verify(project: Project, flags: Mapping[str, Any], say: Say, listener: Liste
     """Sweep now. Items whose checks are red reopen."""
     with recovery.holding(project, say) as site:
         view = _view(project, flags)
-        with start.opened(site, view, view.command, listener, {}) as session:
+        with start.opened(site, view, view.command, listener) as session:
             policy = view.settings.policy(view.plan.check, verify=True)
             session.record(RunStarted(policy, session.state.last_event))
             _name_unchecked(session.state, say)
@@ -115,19 +115,9 @@ def verify_clean(project: Project, flags: Mapping[str, Any], say: Say) -> list[F
         project.git("clone", "--quiet", "--no-hardlinks", "--branch", view.branch, "--", str(project.top), str(root))
         clone = Project(root / project.prefix, site.env, lambda folder: folder == root / project.prefix)
         state = view.state.but(run=view.state.run.but(policy=view.settings.policy(view.plan.check)))
+        spaces = Spaces(site, view.settings, view.branch, view.path)
         session = Session(
-            site,
-            view.settings,
-            view.branch,
-            view.tip,
-            view.path,
-            view.plan,
-            None,
-            view.journal,
-            state,
-            Spaces(site, view.settings, view.branch, view.path),
-            False,
-            "",
+            site, view.settings, view.branch, view.tip, view.path, view.plan, view.journal, state, spaces, ""
         )
         lease = Lease(str(root), view.tip, view.branch, view.path, project.prefix)
         space = Workspace(clone, Shelf(clone), homes(clone) / "main", lease, lambda line: None)

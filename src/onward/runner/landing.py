@@ -3,12 +3,11 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from pathlib import Path
 
 from onward.core import events, steps
 from onward.core.values import Failure, Work, Written
 from onward.errors import redact
-from onward.plans import read_plan
+from onward.plans import Plan, read_plan
 from onward.refusal import Refusal
 from onward.runner import checkout, checks, hooks
 from onward.runner.processes import Cancelled
@@ -16,7 +15,7 @@ from onward.runner.reading import on_disk
 from onward.runner.session import Job, Session
 from onward.runner.untracked import collide
 from onward.runner.workspace import Workspace
-from onward.store import history, memory
+from onward.store import gitlocks, history, memory
 from onward.store.git import GitError
 from onward.store.memory import one_line, text_of
 
@@ -29,28 +28,36 @@ class Moved(Refusal):
     """Someone else moved the branch first."""
 
 
-def _write_records(session: Session, space: Workspace, closing: events.Event) -> list[str]:
-    """Append the pending events to the journal and the memory files."""
+def _records(session: Session, space: Workspace, closing: events.Event) -> dict[str, bytes]:
+    """The journal and the memory files, with the pending events appended."""
     own, read = session.site.project.own, on_disk(space.root)
     journal, lines = session.journal.addition(space.root, closing)
-    ragged = not (read(journal) or b"\n").endswith(b"\n")
-    added = {journal: b"\n" * ragged + lines}
+    before = read(journal)
+    files = {journal: before.rstrip(b"\n") + b"\n" + lines if before else lines}
     rows = defaultdict(list)
     for name, text in memory.entries((*session.journal.pending, closing)):
         rows[name].append(redact(text, session.site.secrets))
-    rewritten = {}
     for name in memory.HEADS:
         if rows[name] or not (space.root / own(name)).exists():
-            old = text_of(read(own(name)) or b"")  # rewritten whole, in case an editor saved it in another encoding
-            rewritten[own(name)] = (old + memory.addition(name, old, rows[name])).encode(errors="replace")
+            old = text_of(read(own(name)) or b"")
+            files[own(name)] = (old + memory.addition(name, old, rows[name])).encode(errors="replace")
     if read(own(".gitattributes")) is None:
-        rewritten[own(".gitattributes")] = memory.ATTRIBUTES.encode()
-    (space.root / journal).parent.mkdir(parents=True, exist_ok=True)
-    for files, mode in ((rewritten, "wb"), (added, "ab")):
-        for path, data in files.items():
-            with (space.root / path).open(mode) as file:
-                file.write(data)
-    return [*rewritten, *added]
+        files[own(".gitattributes")] = memory.ATTRIBUTES.encode()
+    return files
+
+
+def _flagged(
+    session: Session, space: Workspace, item: str, done: bool, written: Written | None
+) -> tuple[Plan, dict[str, bytes]]:
+    """The plan with one flag changed, and the files that say so. It is read from disk, for its line ends there."""
+    read, path, field = on_disk(space.root), session.path, session.settings.checks_from
+    found = read(path) or b""
+    plan = session.plan if found == session.plan_bytes else read_plan(found, path, checks_from=field)
+    files = {path: plan.mark(item, done)}
+    if written or session.state.items[item].written:
+        name = session.site.project.own("checks.json")
+        files[name] = memory.write_check(read(name), name, path, item, written)
+    return read_plan(files[path], path, checks_from=field), files
 
 
 def commit(
@@ -65,22 +72,14 @@ def commit(
     with session.lock:
         closing, plan, data, old = session.journal.stamp(closing), session.plan, session.plan_bytes, space.tip
         session.journal.sync()
-        paths = []
-        try:
-            if flag:
-                item, done, written = flag
-                if (found := read(session.path) or b"") != data:
-                    plan = read_plan(found, session.path, checks_from=session.settings.checks_from)
-                data = plan.mark(item, done)
-                plan = read_plan(data, session.path, checks_from=session.settings.checks_from)
-                paths.append(session.path)
-                (space.root / session.path).write_bytes(data)
-                if written or session.state.items[item].written:
-                    paths.append(name := site.project.own("checks.json"))
-                    (space.root / name).write_bytes(memory.write_check(read(name), name, session.path, item, written))
-            paths += _write_records(session, space, closing)
-        finally:
-            space.add(paths)
+        files = _records(session, space, closing)
+        if flag:
+            plan, changed = _flagged(session, space, *flag)
+            files, data = {**files, **changed}, changed[session.path]
+        for path, content in files.items():
+            (space.root / path).parent.mkdir(parents=True, exist_ok=True)
+            (space.root / path).write_bytes(content)
+        space.add(files)
         new = history.commit_tree(space.git, space.tree, old, message, session.sign)
         why = f"onward: {message.splitlines()[0]}"
         if session.remote and not session.remote.push(session.branch, new):
@@ -101,7 +100,7 @@ def commit(
         session.note_plan(read)
 
 
-def await_checkout(session: Session, paths: Collection[str], patience: float) -> None:
+def await_checkout(session: Session, paths: Collection[str], patience: float = gitlocks.PATIENCE) -> None:
     """With worktrees: wait until the user's own uncommitted changes are out of a landing's way."""
     if session.settings.in_place:
         return
@@ -135,7 +134,7 @@ def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
     trailers = (
         f"{history.trailers(step.item, session.path)}\nOnward-Attempt: {attempt}\nOnward-Proof: {step.evidence.level}"
     )
-    file: Path = job.space.home / "COMMIT_EDITMSG"
+    file = job.space.home / "COMMIT_EDITMSG"
     file.write_text(
         redact("\n\n".join(filter(None, (head, body, trailers))), session.site.secrets) + "\n", "utf-8", "replace"
     )
@@ -144,6 +143,11 @@ def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
             f"{failure.what} on the message {head!r}:\n{failure.text}\n"
             'Set `commit_message` in onward.toml to a form that it takes, such as "feat: {title}".'
         )
+    if any(hooks.path_of(job.space, name) for name in ("prepare-commit-msg", "commit-msg")):
+        checked = job.space.tree  # as with `git commit`, what these stage is not committed
+        job.space.reread_index()
+        job.space.settle()
+        job.space.load(checked)
     message = file.read_text("utf-8", "replace")
     return message if history.trailers(step.item, session.path) in message else f"{message.rstrip()}\n\n{trailers}"
 
@@ -191,7 +195,7 @@ def reopen(job: Job, step: steps.Reopen) -> None:
         failure = failure.but(what=f"it had passed, but commit {one_line(broke_it, 120)} broke its check")
     elif not job.state.progress(step.item).evidence:
         failure = failure.but(what="it was ticked in the plan, but its check fails")
-    await_checkout(session, {session.path}, 0)
+    await_checkout(session, {session.path})
     job.space.load(job.on_tip(None).tree)
     closing = events.Reopened(step.item, failure, step.blocked)
     message = f"Reopen {one_line(step.item)}: its check is red"
@@ -200,8 +204,8 @@ def reopen(job: Job, step: steps.Reopen) -> None:
 
 def commit_records(session: Session, closing: events.Event) -> None:
     """A commit of the journal and the memory files alone. Hooks do not run."""
-    await_checkout(session, (), 0)
-    with session.spaces.take(None, session.reread() if not session.settings.in_place else session.tip) as space:
+    await_checkout(session, ())
+    with session.workspace(None) as space:
         space.settle()
         if space.tree != space.tree_of(space.tip) and space.lease.item:
             session.site.shelf.save(space.lease.item, space.tree, space.tip, "the run stopped")

@@ -106,7 +106,7 @@ def _perform(session: Session, state: State, step: steps.Task, name: str) -> Non
     site.activities[name] = activity = Activity(item, words.doing(step), time.time(), time.time())
     event: events.Event | None
     try:
-        with session.spaces.take(item, session.tip if session.settings.in_place else session.reread()) as space:
+        with session.workspace(item) as space:
             job = Job(session, state, space, name, activity)
             event = _PERFORM[type(step)](job, step)
             if event is None and isinstance(step, steps.Land):

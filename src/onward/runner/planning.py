@@ -12,7 +12,7 @@ from onward.core.values import Usage
 from onward.errors import redact
 from onward.plans import Plan, draft_plan, read_plan
 from onward.refusal import Refusal
-from onward.runner import calls, checkout, invoke, prompt, reading, recovery, start, words
+from onward.runner import calls, checkout, invoke, preflight, prompt, reading, recovery, words
 from onward.runner.config import Settings
 from onward.runner.processes import Cancelled
 from onward.runner.site import Site
@@ -32,7 +32,7 @@ def _target(project: Project, settings: Settings, source: Path | None, add: bool
     files = reading.on_disk(project.top)
     if add:
         path = reading.plan_path(project, settings)
-        start.require_writable(plan := reading.plan_in(files, path, settings), path)
+        preflight.require_writable(plan := reading.plan_in(files, path, settings), path)
         return path, plan
     path = reading.plan_path(project, settings.but(plan=settings.plan or "features.json"))
     others = (
@@ -61,8 +61,8 @@ def plan(
             worktree=False, jobs=1, cluster=None
         )
         path, existing = _target(project, settings, source and source.resolve(), add)
-        start.require_agent(settings, site.env)
-        for note in start.prepare_agent(project, settings, settings.ladder[-1]):
+        preflight.require_agent(settings, site.env)
+        for note in preflight.prepare_agent(project, settings, settings.ladder[-1]):
             say(note)
         text = text_of(source.read_bytes()) if source else ""
         if len(text) > LONGEST_SOURCE:

@@ -1,7 +1,9 @@
 """A run in progress: its state, and the one way to change it."""
 
+import functools
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +18,7 @@ from onward.runner.remote import Remote
 from onward.runner.site import Site
 from onward.runner.spaces import Spaces
 from onward.runner.workspace import Workspace
+from onward.store import history
 from onward.store.flight import Activity
 from onward.store.git import listing
 from onward.store.journal import Journal
@@ -36,11 +39,9 @@ class Session:
     tip: str
     path: str  # of the plan
     plan: Plan
-    plan_bytes: bytes | None
     journal: Journal
     state: State
     spaces: Spaces
-    sign: bool
     command: str  # that resumes the run
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # that stand for an agent or a check
     remote: Remote | None = None
@@ -48,6 +49,11 @@ class Session:
     # Held to change the state, and from a commit's first write until its event is folded; notified of each event.
     lock: threading.Condition = field(default_factory=threading.Condition)
     subjects: list[str] | None = None  # of the latest commits
+    plan_bytes: bytes | None = None  # that `plan` was read from, if that was a file that we wrote
+
+    @functools.cached_property
+    def sign(self) -> bool:
+        return history.signs(self.site.project.git)
 
     def record(self, event: Event) -> Event:
         with self.lock:
@@ -61,6 +67,10 @@ class Session:
         for listener in self.listeners:
             listener(event, self.state)
         self.lock.notify_all()
+
+    def workspace(self, item: str | None) -> AbstractContextManager[Workspace]:
+        """At the branch tip. In place, each look at the files has told us where that is."""
+        return self.spaces.take(item, self.tip if self.settings.in_place else self.reread(), self.state.active)
 
     def note_plan(self, files: reading.Files) -> None:
         if change := plan_changes(self.state, reading.items_of(self.site.project, self.plan, self.path, files)):

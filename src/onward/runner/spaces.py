@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -105,12 +105,13 @@ class Spaces:
                 shutil.copytree(source, target, symlinks=True) if source.is_dir() else shutil.copy2(source, target)
 
     @contextmanager
-    def take(self, item: str | None, tip: str) -> Iterator[Workspace]:
-        """A free workspace: if it can be, the one that this item had last, and with it the build's caches."""
+    def take(self, item: str | None, tip: str, active: Collection[str] = ()) -> Iterator[Workspace]:
+        """A free workspace. An active item keeps its own if it can, with all that was built or installed there."""
         with self._lock:
-            space = next((free for free in self._free if free.lease.item == item), next(iter(self._free), None))
-            if space and (space.lease.item in (item, None) or len(self.all) >= self.settings.jobs or item is None):
-                self._free.remove(space)
+            self._free.sort(key=lambda free: (free.lease.item == item, free.lease.item not in active))
+            wanted = self._free and self._free[-1].lease.item != item and self._free[-1].lease.item in active
+            if self._free and not (wanted and len(self.all) < self.settings.jobs):
+                space = self._free.pop()
             else:
                 space = self._add_worktree(tip)
         try:

@@ -11,7 +11,7 @@ from onward.core.values import Usage
 from onward.store.memory import one_line
 
 MOST_NEEDS = 10
-_BUDGETS = ("max-cost", "max-tokens")
+_HEADS = {"done": "Done", "verified": "Verified", "once": "One cycle is over", "broken": "Some checks are red"}
 
 
 def duration(seconds: float) -> str:
@@ -57,18 +57,26 @@ def tally(state: State) -> str:
     return ", ".join(filter(None, [f"{counts['passed']} of {len(state.items)} passed", *rest, spent(state.usage)]))
 
 
+def remedies(state: State, item: str) -> dict[str, str]:
+    """What a person can do for a blocked or waiting item, with the likeliest command first."""
+    name = argument(item)
+    see, again = {"See it": f"onward show {name}"}, f"onward retry {name}"
+    match state.progress(item).parked:
+        case "question":
+            return {"Answer it": f'onward answer {name} "..."'}
+        case "approval":
+            return {"Take it": f"onward approve {name}", "Turn it down": again, **see}
+    return {"Go again": again, "Leave it out": f"onward skip {name}", **see}
+
+
 def need(state: State, item: str) -> list[str]:
     """What a blocked or waiting item needs from a person."""
-    progress, name = state.progress(item), argument(item)
-    saved = f"Work saved at {progress.ref}. " if progress.ref else ""
-    if progress.parked == "question":
-        return [f"{item} asks: {one_line(progress.reason)}", f'  Answer it: onward answer {name} "..."']
-    if progress.parked == "approval":
-        commands = f"See it: onward show {name}. Take it: onward approve {name}. Turn it down: onward retry {name}"
-        return [f"{item} waits for you: {progress.reason}", f"  {saved}{commands}"]
-    last = [f"  {one_line(failure.line, 240)}" for failure in progress.failures[-1:]]
-    commands = f"See it: onward show {name}. Go again: onward retry {name}"
-    return [f"{item} is blocked: {progress.reason}", *last, f"  {saved}{commands}"]
+    progress = state.progress(item)
+    verb = {"question": "asks", "approval": "waits for you"}.get(progress.parked or "", "is blocked")
+    details = [one_line(failure.line, 240) for failure in progress.failures[-1:] if progress.parked == "blocked"]
+    details += [f"Work saved at {progress.ref}"] if progress.ref else []
+    details += [f"{name}: {command}" for name, command in remedies(state, item).items()]
+    return [f"{item} {verb}: {one_line(progress.reason)}", *(f"  {line}" for line in details)]
 
 
 def needs(state: State) -> list[str]:
@@ -93,47 +101,31 @@ def unused_commands(fields: Mapping[str, str], used: str | None) -> list[str]:
     ]
 
 
-def _indented(text: str) -> list[str]:
-    return [f"  {line}" for line in text.splitlines()]
+def _next_command(state: State, stop: steps.Stop, command: str) -> str | None:
+    if stop.until:
+        return f"Come back at {clock(stop.until)}: {command}"
+    match stop.reason:
+        case "done" | "verified" | "once" if stop.reason != "once" or not state.having("pending"):
+            return None
+        case "red-baseline":
+            fresh = " It ran in a fresh worktree: if it passes here, give that what it lacks with `setup` or `copy`."
+            return "Mend it, or pass --allow-red to allow just these failures." + fresh * state.run.policy.worktrees
+        case "max-blocked":
+            return f"Deal with one of them, or raise --max-blocked. Then: {command}"
+        case "max-cost" | "max-tokens":
+            return f"Go on with more: {re.sub(rf' --{stop.reason}[ =][^ ]+', '', command)} --{stop.reason} N"
+    return f"{'Then' if stop.reason in ('blocked', 'waiting', 'fault', 'obstructed') else 'Go on'}: {command}"
 
 
 def hand_off(state: State, stop: steps.Stop, command: str) -> list[str]:
-    first, *rest = stop.detail.splitlines() or [""]
-    details, after = _indented("\n".join(rest)), f"Go on: {command}"
-    match stop.reason:
-        case "done" | "verified":
-            head, after = stop.reason.capitalize(), ""
-        case "once":
-            head = "One cycle is over"
-            after = after if state.having("pending") else ""
-        case "broken":
-            head, after = "Some checks are red", f"Mend them: {command}"
-        case "red-baseline":
-            head = "Stopped (red-baseline): the project check fails before any work"
-            after = "Mend it, or pass --allow-red to allow just these failures."
-            if state.run.policy.worktrees:
-                after += (
-                    " It ran in a fresh worktree: if it passes here, give that what it lacks with `setup` or `copy`."
-                )
-        case "blocked" | "waiting":
-            head, after = f"Stopped ({stop.reason})", f"Then: {command}"
-        case "max-blocked":
-            head, after = (
-                f"Stopped (max-blocked): {first}",
-                f"Deal with one of them, or raise --max-blocked. Then: {command}",
-            )
-        case reason if reason in _BUDGETS:
-            plain = re.sub(rf" --{reason}[ =]\S+", "", command)
-            head, after = f"Stopped ({reason}): {first}", f"Go on with more: {plain} --{reason} N"
-        case _:
-            head = f"Stopped ({stop.reason})" + (f": {first}" if first else "")
+    """The first line is the headline."""
+    why, *details = stop.detail.splitlines() or [""]
     if stop.reason in ("red-baseline", "broken") and state.run.baseline and state.run.baseline.failure:
-        details = _indented(state.run.baseline.failure.text)
-    if stop.until:
-        after = f"Come back at {clock(stop.until)}: {command}"
-    held = [item for item in state.having("pending") if stop.reason in ("blocked", "waiting")]
-    behind = [f"Held up by them: {some(held)}"] if held else []
-    opening = [f"{head}. {tally(state)}."] if head == head.partition(":")[0] else [head, *details, f"{tally(state)}."]
-    if len(opening) == 1:
-        opening += details
-    return [*opening, *needs(state), *behind, *weak_proofs(state), *filter(None, [after])]
+        why, details = "the project check fails on the branch as it is", state.run.baseline.failure.text.splitlines()
+    head = _HEADS.get(stop.reason, f"Stopped ({stop.reason})")
+    opening = [f"{head}. {tally(state)}."]
+    if why:
+        opening = [f"{head}: {why}", *(f"  {line}" for line in details), f"{tally(state)}."]
+    held = state.having("pending") if stop.reason in ("blocked", "waiting") else []
+    last = (held and f"Held up by them: {some(held)}", *weak_proofs(state), _next_command(state, stop, command))
+    return [*opening, *needs(state), *(line for line in last if line)]

@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from onward.refusal import Refusal
@@ -47,6 +49,12 @@ def listing(paths: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+class _Process(subprocess.Popen[bytes]):
+    def wait(self, timeout: float | None = None) -> int:
+        """Its output has ended by now. Waiting with a timeout polls, which costs as much as a quick command."""
+        return super().wait()
+
+
 class Git:
     """Git in one folder, with hooks off. `index` is a private index to use instead of the real one."""
 
@@ -62,21 +70,28 @@ class Git:
         self, *args: str, stdin: bytes = b"", ok: Iterable[int] = (0,), env: Mapping[str, str] | None = None
     ) -> subprocess.CompletedProcess[bytes]:
         settings = [part for setting in (*_SETTINGS, f"core.hooksPath={os.devnull}") for part in ("-c", setting)]
+        command, pipe = ["git", *settings, *args], subprocess.PIPE
         try:
             # Its own session, so that Ctrl-C does not stop git in the middle of a write.
-            done = subprocess.run(
-                ["git", *settings, *args],
+            git = _Process(
+                command,
                 cwd=self.folder,
                 env={**self._env, **(env or {})},
-                input=stdin,
-                capture_output=True,
-                timeout=TIMEOUT,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
                 start_new_session=True,
             )
         except FileNotFoundError as error:
             raise Refusal(f"cannot run git in {self.folder}: {error.filename} was not found.") from None
-        except subprocess.TimeoutExpired:
-            raise GitError(f"`git {args[0]}` gave no answer in {TIMEOUT // 60} minutes.") from None
+        with git:
+            try:
+                out, err = git.communicate(stdin, TIMEOUT)
+            except subprocess.TimeoutExpired:
+                with suppress(ProcessLookupError):
+                    os.killpg(git.pid, signal.SIGTERM)  # and the signer or filter that it waits for
+                raise GitError(f"`git {args[0]}` gave no answer in {TIMEOUT // 60} minutes.") from None
+        done = subprocess.CompletedProcess(command, git.returncode, out, err)
         if done.returncode not in ok:
             said = (done.stderr or done.stdout).decode(errors="replace").strip()
             raise GitError(f"`git {args[0]}` failed in {self.folder}:\n{said[-2000:]}")

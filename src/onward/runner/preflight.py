@@ -1,0 +1,74 @@
+"""What must hold before an agent is paid: each fault is a refusal, and each doubt a note for the user."""
+
+from collections.abc import Collection, Mapping
+
+from onward.agents import agent_for, installed, sandbox
+from onward.core.steps import Call
+from onward.plans import Plan
+from onward.proof import detect_check
+from onward.refusal import Refusal
+from onward.runner import calls, prompt, reading
+from onward.runner.config import Rung, Settings
+from onward.runner.spaces import editable_installs
+from onward.store.project import CONFIG, Project
+
+
+def require_agent(settings: Settings, env: Mapping[str, str]) -> None:
+    if not settings.agent:
+        found = installed(env)
+        seen = (
+            f"Found on PATH: {', '.join(found)}." if found else "None of claude, codex, gemini and opencode is on PATH."
+        )
+        choice = found[0] if found else "'any shell command'"
+        raise Refusal(f"no agent is chosen. {seen} Choose with --agent {choice}, or with `agent` in {CONFIG}.")
+
+
+def prepare_agent(project: Project, settings: Settings, rung: Rung) -> list[str]:
+    """Refuse an agent that cannot work, or cannot be held to the budget; else what to tell the user of it."""
+    agent, limits = agent_for(rung.agent), settings.limits
+    if limits.max_cost is not None and not agent.reports_cost:
+        raise Refusal(f"{agent.name} does not report its cost, so --max-cost could not stop it. Use --max-tokens.")
+    if limits.max_tokens is not None and not agent.reports_tokens:
+        raise Refusal(f"{agent.name} does not report its tokens, so --max-tokens could not stop it. Use --max-time.")
+    if settings.cluster:  # the agent runs on the workers, which prepare it
+        return []
+    return agent.prepare(calls.request_for(settings, rung, "work", project.folder, project.private, project.git.env))
+
+
+def require_runnable(view: reading.View, functions: Collection[str] = ()) -> list[str]:
+    """What the user should know before the run."""
+    project, settings, plan = view.project, view.settings, view.plan
+    require_writable(plan, view.path)
+    require_agent(settings, project.git.env)
+    rungs = [rung for rung in (*settings.ladder, settings.reviewer) if rung and rung.agent not in functions]
+    notes = list(dict.fromkeys(note for rung in rungs for note in prepare_agent(project, settings, rung)))
+    state = view.state.but(run=view.state.run.but(policy=settings.policy(plan.check)))
+    pending = state.having("pending")
+    if settings.proof == "given" and (bare := [item for item in pending if not state.gate_checks(item)]):
+        raise Refusal(
+            f"{view.path}: {', '.join(bare[:5])} would have no check at all under --proof given. "
+            "Give --check or --item-check, add a `check` to the item, or use --proof auto."
+        )
+    if settings.sandbox_checks and sandbox.confine(["true"], project.top) is None:
+        raise Refusal("`sandbox_checks` is on, but no sandbox works here. Install bubblewrap, or turn it off.")
+    context = prompt.Context(project, view.files, plan, view.path, (), (), ())
+    for role in ("work", "check", "review"):
+        if pending and view.files(project.own(f"prompts/{role}.md")):
+            prompt.build(context, state, Call(pending[0], role, 1, 0))
+    if pending and not state.run.policy.check and (found := detect_check(project.folder)):
+        notes.append(f"No project check is set. This looks like one: --check '{found}'")
+    if settings.jobs > 1 and len(pending) > 1 and not any(item.depends_on or item.after for item in plan.items):
+        notes.append(f"The plan declares no dependencies, so its order is ignored: {settings.jobs} items start at once")
+    if not settings.in_place and (names := editable_installs(project)):
+        notes.append(
+            f"Warning: {', '.join(names)} is an editable install of this checkout, so checks in a worktree may "
+            "test this checkout instead. Have `setup` make an environment in each worktree."
+        )
+    return notes
+
+
+def require_writable(plan: Plan, path: str) -> None:
+    if not plan.writable:
+        raise Refusal(
+            f"{path} is an export of a database, so a tick in it would be lost. Run: onward plan --from {path}"
+        )
