@@ -18,16 +18,19 @@ sed s/false/true/ features.json > t; mv t features.json; git add f1.log; git com
 
 
 def crashes(tmp_path, prepare, first, step, *args):
-    """A fresh repository for each crash point, until the run outlives the point."""
+    """A copy of the prepared repository for each crash point, until the run outlives the point."""
+    prepare(repo := Repo(tmp_path / "side"))
+    prepared = repo.side.rename(tmp_path / "prepared")
     for point in itertools.count(first, step):
-        repo = Repo(tmp_path / str(point))
-        prepare(repo)
+        shutil.copytree(prepared, repo.side, symlinks=True)
+        for heartbeat in repo.path.glob(".git/onward/heartbeat.json"):
+            heartbeat.touch()  # or the copies, being newer, would be taken for a person's changes
         repo.run(*args, crash_at=point, expect=(-signal.SIGKILL, 0))
         if repo.code == 0:
             assert point > 30
             return
         yield repo
-        shutil.rmtree(repo.side, ignore_errors=True)
+        repo.side.rename(tmp_path / str(point))
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
@@ -38,7 +41,7 @@ def test_a_crash_at_every_point_loses_and_repeats_nothing(tmp_path, shard):
 
     for repo in crashes(tmp_path, prepare, shard + 1, SHARDS):
         repo.run()
-        assert repo.calls() == ["f1", "f1", "f2"], repo.side
+        assert repo.calls() == ["f1", "f1", "f2"]
         assert repo.subjects() == ["Start", "f1: Write f1.txt", "f2: Write f2.txt"]
         assert (repo.read("f1.log"), repo.read("f2.log")) == ("f1 1\nf1 2\n", "f2 1\n")
         assert repo.sh("git status --porcelain") == "?? mine.txt" and repo.read("mine.txt") == "private\n"
@@ -50,7 +53,7 @@ def test_a_crash_at_every_point_loses_and_repeats_nothing(tmp_path, shard):
 def test_a_crash_at_every_point_of_a_run_in_a_worktree(tmp_path, shard):
     for repo in crashes(tmp_path, lambda repo: repo.setup(items(1)), shard + 1, 2, "--worktree"):
         repo.run("--worktree")
-        assert repo.calls() == ["f1"] and repo.subjects() == ["Start", "f1: Write f1.txt"] and repo.clean(), repo.side
+        assert repo.calls() == ["f1"] and repo.subjects() == ["Start", "f1: Write f1.txt"] and repo.clean()
         assert len(repo.sh("git worktree list").splitlines()) == 1
 
 

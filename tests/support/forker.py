@@ -4,6 +4,7 @@ Runs in the background, the demo and the installed-package tests start Python af
 """
 
 import functools
+import gc
 import importlib
 import json
 import os
@@ -56,9 +57,23 @@ def _child(args, cwd, env, timeout, crash_at, out, err):
         sys.stdout.flush()
 
 
+def _warm_up():
+    """Import and compile what each run would."""
+    from onward.cli.main import COMMANDS
+    from onward.errors import compact
+    from onward.proof import read_run
+    from onward.runner import prompt
+
+    for module, _, _ in COMMANDS.values():
+        importlib.import_module(f"onward.cli.{module}")
+    for template in Path(prompt.__file__).with_name("prompts").iterdir():
+        prompt._compile(template.read_text("utf-8"))
+    read_run("pytest", 1, [compact("error: it failed")])
+    gc.freeze()
+
+
 if __name__ == "__main__":
-    for name in ("main", "run", "status", "people", "landed", "replay"):
-        importlib.import_module(f"onward.cli.{name}")
+    _warm_up()
     for line in sys.stdin:
         if not (pid := os.fork()):
             os._exit(_child(*json.loads(line)))

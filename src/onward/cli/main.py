@@ -1,6 +1,7 @@
 """The `onward` command, and the one boundary at which errors become messages."""
 
 import errno
+import gc
 import importlib
 import io
 import os
@@ -84,6 +85,7 @@ def _explain(error: OSError) -> str:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports, plans and journals make many objects, and hardly any garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

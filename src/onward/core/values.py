@@ -1,6 +1,6 @@
 """The plain values that events, steps and state are made of."""
 
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import msgspec
 
@@ -22,8 +22,12 @@ def is_runnable(command: str) -> bool:
 class Value(msgspec.Struct, frozen=True, omit_defaults=True):
     """Frozen, and serialisable as JSON. Defaults are left out of the journal, so a default never changes."""
 
-    def but(self, **changes: object) -> Self:
-        return msgspec.structs.replace(self, **changes)
+    if TYPE_CHECKING:
+
+        def but(self, **changes: object) -> Self:
+            """A copy with these fields changed."""
+    else:
+        but = msgspec.Struct.__replace__  # with no Python frame, as a fold makes seven copies for each event
 
 
 class Work(Value, frozen=True):
