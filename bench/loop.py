@@ -13,11 +13,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import msgspec
 
+import onward
 from onward.core.events import Began, Checked, Ended, Event, Returned, Staged
+from onward.runner.processes import Processes
+from onward.store.git import Git
 
 ONWARD = [sys.executable, "-P", "-m", "onward"]
 AGENT = 'echo done > "$ONWARD_ITEM.txt"'
@@ -73,6 +78,40 @@ def compare(name, count, files, target):
 
 def item():
     compare("An item in a 30-item run", 30, 0, 1.25)
+
+
+def profile():
+    """Where an item's time goes: the same run, in this process, with a clock around each kind of wait."""
+    spent, counts = Counter(), Counter()
+
+    def clocked(owner, method, name):
+        function = getattr(owner, method)
+
+        def wrapper(*args, **keywords):
+            began = time.perf_counter()
+            result = function(*args, **keywords)
+            spent[name(*args)] += time.perf_counter() - began
+            counts[name(*args)] += 1
+            return result
+
+        return mock.patch.object(owner, method, wrapper)
+
+    repo = make(30)
+    imports = statistics.median(timed(repo, sys.executable, "-c", "import onward.cli.run") for _ in range(5))
+    with (
+        clocked(Git, "run", lambda _, *args: "git " + next(arg for arg in args if arg[0] != "-")),
+        clocked(Processes, "run", lambda *_: "the agent and the checks"),
+        clocked(os, "fsync", lambda _: "fsync of Onward's own logs"),
+    ):
+        began = time.perf_counter()
+        onward.run(folder=repo, agent=AGENT)
+        rest = time.perf_counter() - began - sum(spent.values())
+    for name in [name for name in counts if counts[name] < 30]:
+        spent["git, at the start and end"] += spent.pop(name)
+        counts["git, at the start and end"] += counts.pop(name)
+    rows = [(f"{name} ({counts[name] / 30:.1f})", seconds) for name, seconds in spent.most_common()]
+    for name, seconds in (*rows, ("starting Python, and imports", imports), ("the rest of Python", rest)):
+        print(f"  {seconds / 30 * 1000:5.1f} ms  {name}")
 
 
 def large():
@@ -133,7 +172,7 @@ def gate():
 
 
 if __name__ == "__main__":
-    everything = {f.__name__: f for f in (item, growth, large, resume, status, memory, gate, jobs)}
+    everything = {f.__name__: f for f in (item, profile, growth, large, resume, status, memory, gate, jobs)}
     git = subprocess.check_output(["git", "version"], text=True).strip()
     print(__doc__.split("\n\n")[1].strip())
     print(

@@ -73,6 +73,12 @@ def test_a_check_that_rewrites_the_work_is_run_again_on_the_result(repo):
     assert repo.sh("git show HEAD:f1.txt") == "tidy" and (repo.side / "seen").read_text() == "done\ntidy\n"
 
 
+def test_a_check_that_only_touches_the_work_does_not_stop_it_being_set_aside(repo):
+    repo.setup(items(1, check="touch -t 200001010000 *.txt; false"), "echo new > old.txt", {"old.txt": "old\n"})
+    repo.run("--once", expect=1)
+    assert repo.clean() and repo.saved("new")
+
+
 def test_a_hooks_refusal_is_fed_back(repo):
     repo.setup(items(1), f"{WRITE}; [ $ONWARD_ATTEMPT = 1 ] && echo x > debug || rm debug")
     repo.write(

@@ -120,7 +120,9 @@ class Files:
         for path in paths:  # but it would overwrite an ignored file
             if path in self.ignored and self.is_held_back(path) and self.blobs.read(self.tree, path) is None:
                 self.say(f"Your ignored {listing([path])} was in the way. It is at {self.shelf.move(self.root, path)}")
-        self.git("read-tree", "-m", "-u", self.tree, tree)
+        if self.git.ask("read-tree", "-m", "-u", self.tree, tree) is None:  # it may mind only a file's new time
+            self.git.ask("update-index", "-q", "--refresh")
+            self.git("read-tree", "-m", "-u", self.tree, tree)
         self.tree = tree
         self._changed(paths)
 

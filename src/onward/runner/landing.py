@@ -134,20 +134,19 @@ def _message(job: Job, step: steps.Land, summary: str, attempt: int) -> str:
     trailers = (
         f"{history.trailers(step.item, session.path)}\nOnward-Attempt: {attempt}\nOnward-Proof: {step.evidence.level}"
     )
-    file = job.space.home / "COMMIT_EDITMSG"
-    file.write_text(
-        redact("\n\n".join(filter(None, (head, body, trailers))), session.site.secrets) + "\n", "utf-8", "replace"
-    )
+    message = redact("\n\n".join(filter(None, (head, body, trailers))), session.site.secrets) + "\n"
+    if not any(hooks.path_of(job.space, name) for name in ("prepare-commit-msg", "commit-msg")):
+        return message
+    file, checked = job.space.home / "COMMIT_EDITMSG", job.space.tree
+    file.write_text(message, "utf-8", "replace")
     if failure := hooks.run(job, "prepare-commit-msg", str(file), "message") or hooks.run(job, "commit-msg", str(file)):
         raise Refusal(
             f"{failure.what} on the message {head!r}:\n{failure.text}\n"
             'Set `commit_message` in onward.toml to a form that it takes, such as "feat: {title}".'
         )
-    if any(hooks.path_of(job.space, name) for name in ("prepare-commit-msg", "commit-msg")):
-        checked = job.space.tree  # as with `git commit`, what these stage is not committed
-        job.space.reread_index()
-        job.space.settle()
-        job.space.load(checked)
+    job.space.reread_index()
+    job.space.settle()
+    job.space.load(checked)  # as with `git commit`, what these hooks stage is not committed
     message = file.read_text("utf-8", "replace")
     return message if history.trailers(step.item, session.path) in message else f"{message.rstrip()}\n\n{trailers}"
 

@@ -23,7 +23,6 @@ from onward.store.memory import one_line, text_of
 from onward.store.project import OWN, Project
 
 BUDGET = 7600  # bytes, besides the goal and the item; leaves room for headings within 8 KB
-ROLES = ("work", "check", "review", "plan")
 _environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _environment.filters["fenced"] = memory.fenced
 _compile = functools.lru_cache(maxsize=8)(_environment.from_string)

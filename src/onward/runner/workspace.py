@@ -73,7 +73,7 @@ class Workspace(Files):
     def settle(self, *, keep_edits: bool = False, for_project: bool = False) -> bool:
         """Clear up after a check or a hook. True if it edited tracked files, and `keep_edits` kept that."""
         before, tip = self.tree, self.tip
-        found = self.absorb()
+        found = self.absorb(write_index=False)
         if self.tip != tip:  # a person has committed
             before, conflicts = merge(self.git, tip, self.tip, before)
             before = overlay(self.git, before, self.tree, conflicts)
@@ -96,10 +96,10 @@ class Workspace(Files):
             self.say(line)
         return wanted != before
 
-    def absorb(self) -> Findings:
+    def absorb(self, *, write_index: bool = True) -> Findings:
         """Make `self.tree` all that is in the files, and undo an agent's git commands."""
         self.mend_fittings()
-        status, found, spared, tip = scan(self.git), Findings(), self.spared, self.tip
+        status, found, spared, tip = scan(self.git, write_index=write_index), Findings(), self.spared, self.tip
         found.hidden = [path for path in status.ignored if path not in self.ignored and not path.endswith("/")]
         self.ignored.see(status.ignored)
         edited = [path for path in status.edited if path not in spared]

@@ -1,7 +1,5 @@
 """Telling an agent's commits from a person's, and finding an item's commits."""
 
-import os
-
 from onward.store.git import Git, GitError
 from onward.store.trees import merge, overlay
 
@@ -70,7 +68,7 @@ def commit_tree(git: Git, tree: str, parent: str | None, message: str, sign: boo
     """A commit for the branch, in the user's name."""
     args = [*(["-p", parent] if parent else []), *(["-S"] if sign else [])]
     try:
-        return git("commit-tree", *args, tree, stdin=os.fsencode(message.rstrip() + "\n"))
+        return git("commit-tree", *args, tree, stdin=message.rstrip().encode(errors="replace") + b"\n")
     except GitError as error:
         hint = "\ncommit.gpgsign is on: unlock or mend the signer, then run again." if sign else ""
         raise GitError(f"{error}{hint}") from None
