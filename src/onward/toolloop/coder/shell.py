@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from onward.agents.builtin import Job
@@ -40,25 +40,46 @@ class Shell:
             self._on_denial(command[:200])
             raise PermissionError(f"that command is not permitted. These are: {'; '.join(self._only) or 'none'}")
         # A file, not a pipe, so that a child left in the background cannot hold the call open.
-        with tempfile.NamedTemporaryFile(dir=self._scratch, prefix="shell-", suffix=".log", delete=False) as log:
-            process = subprocess.Popen(
-                [*self._argv, command],
-                cwd=self._workspace,
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        try:
-            ending = f"exit code {process.wait(timeout)}"
-        except subprocess.TimeoutExpired:
-            ending = f"ended after {timeout}s"
-        finally:  # what it left running would change the workspace behind the snapshots' back
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+        with (
+            tempfile.NamedTemporaryFile(dir=self._scratch, prefix="shell-", suffix=".log", delete=False) as log,
+            contextlib.ExitStack() as afterwards,
+        ):
+            with _interrupt_deferred():
+                process = subprocess.Popen(
+                    [*self._argv, command],
+                    cwd=self._workspace,
+                    env=self._env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+                afterwards.callback(_end, process)
+            try:
+                ending = f"exit code {process.wait(timeout)}"
+            except subprocess.TimeoutExpired:
+                ending = f"ended after {timeout}s"
         return f"{_output(Path(log.name), failed=process.returncode != 0)}\n[{ending}]".lstrip("\n")
+
+
+@contextlib.contextmanager
+def _interrupt_deferred() -> Iterator[None]:
+    """An interrupt inside `Popen` would leave a process that nobody knows of."""
+    caught: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """What it left running would change the workspace behind the snapshots' back."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _extends(command: str, allowed: str) -> bool:
