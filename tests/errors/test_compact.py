@@ -128,3 +128,18 @@ def test_command_reads_a_file_within_the_budget() -> None:
 @pytest.mark.parametrize("arguments", [["--budget", "0"], ["no-such.log"]])
 def test_command_refuses_bad_usage(arguments: list[str]) -> None:
     assert CliRunner().invoke(command, arguments).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "38/90 Test #38: discount ....***Failed    0.00 sec\ntotal: wanted {} but 90",
+        "#   Failed test 'discount'\n#   at t/a.t line 39.\n#     $got->[0] = '90'\n#     $expected->[0] = '{}'",
+        "not ok 38 - discount\n# Failure message: not the same.\n# Passed in:\n# (\n# 90\n# )\n# Expected:\n# (\n# {}",
+    ],
+)
+def test_values_in_plain_lines_under_a_failure_are_kept_and_tell_it_from_another(failure: str) -> None:
+    passes = "".join(f"ok {n} - case {n}\n" for n in range(200))
+    one, other = (digest([f"{passes}{failure.format(value)}\n{passes}".encode()]) for value in (8517, 8611))
+    assert "8517" in one.text
+    assert one.fingerprint != other.fingerprint

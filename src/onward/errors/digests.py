@@ -94,8 +94,10 @@ def _fit(lines: list[Line], ranked: list[tuple[float, Failure]], total: int, bud
     order = sorted(values, key=lambda index: (-values[index][0], index))
     for index in order:
         value, cause = values[index]
-        if value < _FLOOR * values[order[0]][0] or (chosen and room < 10):
+        if chosen and room < 10:
             break
+        if value < _FLOOR * values[order[0]][0] and not _goes_on(lines, chosen, index):
+            continue
         text = clip(_tidy(lines[index]), max(budget // 3, min(room, 150)))
         key = (stable(text) if lines[index].role in (Role.PLAIN, Role.MENTION) else text.strip(), cause)
         if key in said:
@@ -124,6 +126,12 @@ def _fit(lines: list[Line], ranked: list[tuple[float, Failure]], total: int, bud
     return clip("\n".join(out), budget)
 
 
+def _goes_on(lines: list[Line], chosen: dict[int, str], index: int) -> bool:
+    """Whether this line may be the rest of a chosen one's message. An unknown tool puts its values there."""
+    unbroken = index - 1 in chosen and lines[index].number == lines[index - 1].number + 1
+    return unbroken and lines[index].role in (Role.PLAIN, Role.MENTION, Role.VALUE, Role.FRAME)
+
+
 def _joined(lines: list[Line], chosen: dict[int, str], index: int, step: int) -> bool:
     """Whether only blank lines and rulers lie between this line and the next chosen one in that direction."""
     at = index + step
@@ -148,12 +156,14 @@ def _fingerprint(lines: list[Line], found: list[Failure]) -> str:
     explained = {failure.title for failure in found if lines[failure.at].role is Role.CAUSE}
     for failure in found:
         role = lines[failure.at].role
+        # All that is known of why a named test failed may be a loose sign under its name.
+        only_sign = role is Role.MENTION and failure.title is not None and failure.title not in explained
         if failure.at in explained or (role is Role.TITLE and failure.weight < 8):
             indexes.add(failure.at)
-        elif failure.weight >= 0.75 * best or role is Role.TITLE:
+        elif failure.weight >= 0.75 * best or role is Role.TITLE or only_sign:
             for at, share in failure.parts.items():
                 # An unknown tool may put its values in the plain lines nearby.
-                near = len(lines) <= 30 or (at > failure.at and share > 0.4)
+                near = len(lines) <= 30 or (at > failure.at and (share > 0.4 or only_sign))
                 if (
                     share > 0.7
                     or lines[at].role is Role.VALUE

@@ -22,10 +22,10 @@ class Role(Enum):
 
 PLACE = r"(?:[A-Za-z]:)?[\w./\\@+~<>$-]*(?:\.[A-Za-z]\w{0,6}|akefile)(?::\d+(?::\d+)?|\(\d+(?:, ?\d+)?\)|:\[\d+,\d+\])"
 
-# Put before each line by docker, compose, turbo, pnpm, Maven, sbt, npm and Python's exception groups.
+# Put before each line by docker, compose, turbo, pnpm, Maven, sbt, npm, TAP and Python's exception groups.
 PREFIX = (
     r"#\d+ \d+\.\d+ |[\w.-]+[-_]\d+ +\| |@?[\w/-]+:(?:build|test|lint|typecheck): |[\w-]+/[\w/-]+ (?:build|test|lint): "
-    r"|\[(?:ERROR|error|INFO|info)\](?: |$)|npm (?:ERR!|error)(?: |$)"
+    r"|\[(?:ERROR|error|INFO|info)\](?: |$)|npm (?:ERR!|error)(?: |$)|#(?=  )"
     r"| +\| (?=\s*(?:File \"|[A-Z][\w.]+(?:Error|Group)\b))"
 )
 LIBRARY = (
@@ -83,6 +83,7 @@ RULES: tuple[tuple[Role, float, str], ...] = (
         0,
         r".*(?:\.\.\. ?(?:ok|OK|ignored|skipped.*|done)$| (?:PASSED|SKIPPED|XFAIL|XPASS)\b|\[no test files\])",
     ),
+    (Role.FINE, 0, r"Start +\d+: \S+$"),
     (Role.FINE, 0, r"# Subtest: |\S+::\S+$|[\d.]+s (?:call|setup|teardown) |test result: ok|.* Passed +[\d.]+ sec"),
     (
         Role.FINE,
@@ -114,6 +115,7 @@ RULES: tuple[tuple[Role, float, str], ...] = (
     (Role.COUNT, 6, r"✖ \d+ problems?|[#ℹ] fail [1-9]|\d+ failing|test result: FAILED|FAILED \(\w+=\d"),
     (Role.TITLE, 8, r"● (?!Console)|--- FAIL: |not ok\b|---- \S+ stdout ----|\d+\)(?: \S|$)|.*<<< (?:FAILURE|ERROR)!$"),
     (Role.TITLE, 8, r"FAIL +\S+ > |\[ +FAILED +\] \D|\S.* > .* FAILED$|Failed \S+ \[\d|\(fail\) "),
+    (Role.TITLE, 8, r"Failed test '|\d+/\d+ Test +#\d+: .*\*\*\*"),
     (Role.TITLE, 6, r"[✕✖✗✘×] "),
     (Role.CAUSE, 10, r"thread .* panicked at|panic: |fatal error: |expect\(.*\)\.|\*\* \(\w[\w.]*\) |Failure/Error:"),
     (Role.CAUSE, 10, r"(?:==\d+==)?(?:ERROR|SUMMARY|WARNING): (?:\w+Sanitizer|DATA RACE)|CMake Error"),
