@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plans.reading import assert_each_mark_changes_its_item_alone, marked, read, summary
+from tests.plans.reading import assert_each_mark_changes_its_item_alone, marked, read, refusal, summary
 
 SHAPES = {
     "any bullet": "* [X] A\n+ [ ] B",
@@ -41,6 +41,13 @@ SHAPES = {
     "pasted with its code fence": "```markdown\n- [x] A\n- [ ] B\n```\n",
     "sections and a backlog": "## Task 1: A\n- [x] x\n- [x] y\n## Backlog\n- [ ] B\n",
     "tables": "| # | Task | Status |\n|---|:-:|---|\n| 1 | A | **done** |\n\nx\n\n|ID|Task|Done|\n|-|-|-|\n|2|B|[ ]|\n",
+    "a table and criteria": "| Task | Status |\n|-|-|\n| A | done |\n| B | todo |\n## Definition of done\n- [ ] no\n",
+    "boxes in bold": "1. **[x] A**\n2. **[ ] B**\n",
+    "a legend and details with other marks": "Key:\n- ⬜ Not started\n\n# Work\n- [x] A\n- [ ] B\n  - ☐ a step\n",
+    "work that sounds like a legend": "## Output format\n- [x] A\n## Phase 2: Template\n- [ ] B\n",
+    "work that sounds like criteria": "## Examples\n- [x] A\n## Search criteria\n- [ ] B\n## Other\n- [ ]\n",
+    "sections and a phase of boxes": "### Task 1: A\n- [x] x\n- [x] y\n## Phase 2: Polish\n- [ ] B\n",
+    "a status among other fields": "## Task 1: A\n**Size:** S | **Status:** Done\n## Task 2: B\n> Status: todo\n",
     "an empty cell": "| Task | Status |\n|---|---|\n| A | ✅ |\n| B |  |\n",
     "a list in JSON": '- [ ] x\n```json\n[{"text": "A", "passes": true},\n {"text": "B", "passes": false}]\n```\n',
     "a block for each": '```json\n{"text": "A", "passes": true}\n```\nx\n```json\n{"text": "B", "passes": false}\n```',
@@ -79,6 +86,15 @@ def test_items_are_found_by_structure(shape):
 )
 def test_wording_sets_items_aside_only_when_it_is_clear(text, want):
     assert summary(markdown(text)) == want
+
+
+@pytest.mark.parametrize("line", ["> - [ ] B", r"- \[ \] B", "- T2 [ ] B", "- 2. [ ] B", "- [WIP] B", "- ☐ B"])
+def test_open_work_with_an_odd_box_is_not_dropped(line):
+    assert "line 3, column 1: this looks like an item" in refusal(f"- [x] A\n\n{line}\n", "plan.md")
+
+
+def test_a_status_with_a_box_for_each_state_is_refused():
+    assert "several boxes" in refusal("## Task 1: A\nStatus: [x] Not started | [ ] Done\n", "plan.md")
 
 
 def test_lines_under_an_item_fill_it():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.plans.reading import assert_each_mark_changes_its_item_alone, marked, read, summary
+from tests.plans.reading import assert_each_mark_changes_its_item_alone, marked, read, refusal, summary
 
 A, B = {"title": "A", "passes": True}, {"title": "B", "passes": False}
 SHAPES = {
@@ -211,3 +211,19 @@ def test_beads_links_block_only_when_they_say_so():
 @pytest.mark.parametrize("text", ['[{"title": "A", "passes": true}]', "- title: A\n  done: true\n", "- [x] A\n"])
 def test_an_unknown_suffix_is_read_by_its_content(text):
     assert summary(read(text, "PLAN")) == "+A"
+
+
+def test_lists_named_after_states_are_one_plan():
+    plan = read({"tasks": {"todo": [{"title": "A"}], "doing": [{"title": "B"}], "done": [{"title": "C"}]}})
+    assert summary(plan) == "A, B, +C"
+    assert_each_mark_changes_its_item_alone(plan)
+
+
+def test_rival_lists_with_no_flags_are_refused():
+    assert "either of two lists" in refusal({"old_tasks": [{"title": "A"}], "new_tasks": [{"title": "B"}]})
+
+
+def test_yaml_pasted_with_no_break_spaces():
+    text = '-\xa0title:\xa0"A: a"\n\xa0\xa0done:\xa0false\n'
+    assert summary(read(text, "plan.yaml")) == "A: a"
+    assert marked(text, "plan.yaml") == text.replace("false", "true")

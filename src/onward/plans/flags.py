@@ -38,7 +38,8 @@ class Flags:
                     message = f"{deciding[0]!r} and {other!r} disagree on whether this item is done. Correct one"
                     raise self._document.refusal(message, (*entry.route, other))
         else:
-            flag = "done" if _parts_are_done(entry) else "open"
+            filed = entry.route[1:] and plain(str(entry.route[-2])) in _SYNONYMS  # in a list named `done`
+            flag = "done" if filed or _parts_are_done(entry) else "open"
         if flag == "open" and (keys.holds or keys.status or entry.groups):
             if any(_meaning(record[key]) == "done" for key in keys.holds):
                 return "skipped"

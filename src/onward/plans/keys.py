@@ -14,7 +14,7 @@ _ROLES = {
     "body": "description descricao descripcion beschreibung desc text content behavior behaviour uservisiblebehavior"
     " userstory requirement goal objective prompt what todo item action scenario details 描述",
     "switches": "passes passed passing pass done completed complete isdone iscompleted iscomplete finished checked"
-    " verified tested implemented concluido completado",
+    " ispassing verified tested implemented concluido completado",
     "status": "status state estado statut taskstatus teststatus implementationstatus 状态",
     "holds": "blocked skip skipped cancelled canceled deferred deprecated",
     "check": "check",

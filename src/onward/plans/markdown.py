@@ -9,7 +9,7 @@ from onward.plans.plan import Plan
 from onward.plans.records import RecordPlan
 from onward.plans.source import MAX_ITEMS, Source
 from onward.plans.table_document import TableDocument
-from onward.plans.tasks import find_tasks
+from onward.plans.tasks import criteria_as_tasks, find_tasks, refuse_lost_work
 
 
 def read_markdown(source: Source, checks_from: str | None) -> Plan:
@@ -22,10 +22,11 @@ def read_markdown(source: Source, checks_from: str | None) -> Plan:
         document = JsonDocument(source, embedded, lines=blocks > 1)
         document.syntax = "JSON in Markdown"
         return RecordPlan(document, checks_from)
-    if tasks:
-        return ChecklistPlan(outline, tasks, checks_from)
-    if (table := TableDocument(outline)).root:
+    if not tasks and (table := TableDocument(outline)).root:
         return RecordPlan(table, checks_from)
+    if tasks := tasks or criteria_as_tasks(outline):
+        refuse_lost_work(outline, tasks)
+        return ChecklistPlan(outline, tasks, checks_from)
     raise source.refusal(
         "the plan has no items: no checkboxes, task sections or table with a status column. Write each item as"
         f" '- [ ] text', or draft a plan from this file: onward plan --from {source.name}"

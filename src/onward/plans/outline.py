@@ -13,7 +13,7 @@ from onward.plans.source import LINE_END, MAX_DEPTH, MAX_ITEMS, Source
 
 MAX_LINES = 2_000_000
 BOX = re.compile(
-    r"\s*+(?:(?:[-*+•]|\d{1,9}[.)])\s*+|(?=\[[ xX✓✔✅√☑]\]\s))"  # the bullet, which a well-formed box can do without
+    r"\s*+(?:(?:[-*+•]|\d{1,9}[.)])\s*+(?:\*\*)?|(?=\[[ xX✓✔✅√☑]\]\s))"  # a well-formed box needs no bullet
     r"\[(\s*+[xX]\s*+|\s*+|[^\w\s\]]\ufe0f?)\](?![(:])"
 )
 _STAR = re.compile(r"\\?\*(?=\s)")

@@ -19,21 +19,22 @@ _LABEL = re.compile(
 )
 _TASK = re.compile(r"(?i:task|story|user story|iteration|ticket|tarea|tarefa)|\[?(?:T\d|[A-Z]+-|[A-Z]+0\d)")
 _TAGS = re.compile(r"(?:\[(?:P\d?|US\d+)\]\s*)+")
-_FIELD = re.compile(r"\s*(?:[-*+]\s+)?([*_`]{0,2})([A-Za-z][\w -]{0,30}?)[*_`]{0,2}:(?:[*_]{1,2}(?=\s|$))?(?:\s+|$)")
+_FIELD = re.compile(r"\s*(?:[-*+>]\s+)?([*_`]{0,2})([A-Za-z][\w -]{0,30}?)[*_`]{0,2}:(?:[*_]{1,2}(?=\s|$))?(?:\s+|$)")
+_NEXT_FIELD = re.compile(r"(?<=\s)[|·](?=\s+\*\*)|$")
 _REFERENCE = re.compile(rf"(?:{_NOUN}s?\s+)?#?({_CODE}|{_NUMBER})")
 _INLINE_NEEDS = re.compile(r"\((?:depends on|blocked by|after|needs|requires):?\s([^)]{1,300})\)", re.IGNORECASE)
 _QUOTED = re.compile(r"`([^`]+)`")
 
 _LEAD = r"^[\W\d_]*(?:phase \w+\W+)?"
 CRITERIA = re.compile(
-    _LEAD
-    + r"(?:(?:\w+ ){0,2}criteria|acceptance(?=\W*$)|definition of done|done when|(?:automated|manual) verification"
+    _LEAD + r"(?:(?:(?:\w+ ){0,2}(?:acceptance|success|exit|completion|done|test|quality|v\w+ation) )?criteria"
+    r"|acceptance(?=\W*$)|definition of done|done when|(?:automated|manual) verification"
     r"|crit[eé]rios de \w+)\W*(?:\(.*)?$",
     re.IGNORECASE,
 )
 NOT_WORK = re.compile(
-    _LEAD + r"(?:(?:\w+ ){0,2}(?:legend|format)|examples?|template|how to use.*|non-goals|open questions"
-    r"|validation checklist)\W*(?::.*)?$",
+    r"^[\W\d_]*(?:(?:\w+ ){0,2}legend|(?:task |item |checklist )?(?:format|template)|example|how to use.*|non-goals"
+    r"|open questions|validation checklist)\W*(?::.*)?$",
     re.IGNORECASE,
 )
 SET_ASIDE = re.compile(
@@ -49,7 +50,10 @@ OPTIONAL = re.compile(
 )
 OPTIONAL_HEADING = re.compile(_LEAD + r"optional\b", re.IGNORECASE)
 MAY_QUALIFY = re.compile(r"[(\[~]|^\W*optional\W*:", re.IGNORECASE)  # else a box is spared the patterns above
-MORE_WORK = re.compile(r"\b(?:backlog|to-?do|tasks|bugs|fixes|remaining|follow-?ups?|added)\b", re.IGNORECASE)
+MORE_WORK = re.compile(r"(?i)\b(?:backlog|to-?do|tasks|bugs|fixes|remaining|follow-?ups?|added|phase|milestone)\b")
+ALMOST_A_BOX = re.compile(  # an open one, in a list: quoted, escaped, after a label, or with another mark
+    r"[\s>\u200b]*+(?:[-*+•]|\d{1,9}[.)])\s++(?:[\w*.:-]{1,20}+\s)?(?:\\?\[ \\?\]|[☐⬜]|\[(?i:o|wip|to ?do)\])\s(.+)"
+)
 TICKED_HEADING = re.compile(
     r"\s?(?:✅|✔\ufe0f?|✓)(?: ?(?i:done|completed?)\b)?"
     r"|\s?[(\[](?i:done|completed?)[)\]]| [-–—] (?:DONE|COMPLETED?)$"
@@ -84,13 +88,14 @@ def labelled(text: str) -> Labelled:
 
 
 def fields(outline: Outline, start: int, end: int) -> list[Field]:
-    """The `key: value` lines in a range."""
+    """The `key: value` lines in a range. Bold keys may share a line: `**Size:** S | **Status:** Done`."""
     found = []
     for number in range(start, end):
-        line = outline.lines[number]
-        if ":" in line and number not in outline.hidden and (field := _FIELD.match(line)):
-            value = line[field.end() :].rstrip()
-            if field[1] and line[: field.end()].count(field[1]) == 1:  # `_Requirements: 1.1_`
+        line, column = outline.lines[number], 0
+        while ":" in line and number not in outline.hidden and (field := _FIELD.match(line, column)):
+            stop = next(_NEXT_FIELD.finditer(line, field.end()))
+            value, column = line[field.end() : stop.start()].rstrip(), stop.end()
+            if field[1] and field[0].count(field[1]) == 1:  # `_Requirements: 1.1_`
                 value = value.removesuffix(field[1])
             at = outline.starts[number] + field.end()
             found.append(Field(field[2], value, Span(at, at + len(value)), number))

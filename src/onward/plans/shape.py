@@ -10,7 +10,7 @@ import msgspec
 from onward.plans.document import Document, Record, Route
 from onward.plans.keys import Keys, keys_of
 from onward.plans.source import MAX_ITEMS
-from onward.plans.words import plain, shown
+from onward.plans.words import STATES, plain, shown
 
 # Endings of the names of lists that hold work, the most telling first.
 _WORK = (
@@ -60,6 +60,11 @@ def find_entries(document: Document) -> tuple[list[Entry], str]:
     entries = [entry for found in chosen for entry in found.entries]
     if len(entries) > MAX_ITEMS:
         raise document.source.refusal(_TOO_MANY)
+    if (rank := _rank(name := chosen[0].name)) and not _flag_keys(entries):
+        for rival in lists:
+            if rival.name != name and _rank(rival.name) == rank and _is_work(rival.name, rival.entries):
+                message = 'either of two lists could be the plan. Add "passes": false to each item that is to be done'
+                raise document.refusal(message, rival.entries[0].route)
     return entries, remark
 
 
@@ -84,7 +89,8 @@ class _Walk:
             if not value or not isinstance(value, list | dict):
                 continue
             own = plain(key)
-            inherits = _rank(name) > _rank(own) == 0  # features: {"login": [...], "search": [...]}
+            # features: {"login": [...], "search": [...]}, or tasks: {"todo": [...], "done": [...]}
+            inherits = _rank(name) > 0 and (not _rank(own) or own in STATES)
             if inherits or not _NOT_WORK.search(own):
                 yield from self.lists(value, (*route, key), name if inherits else own, groups)
 

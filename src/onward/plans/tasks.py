@@ -5,6 +5,7 @@ from typing import NamedTuple
 from onward.plans import phrases
 from onward.plans.outline import Block, Outline
 from onward.plans.phrases import Field, fields, is_named, labelled
+from onward.plans.words import state_of
 
 
 class Task(NamedTuple):
@@ -19,7 +20,7 @@ def find_tasks(outline: Outline) -> list[Task]:
     work = [box for box in outline.boxes if box.text and not _is_under(box, aside)]
     sections = _sections(outline, work, aside)
     if not sections:
-        return _leaves(outline, work or [box for box in outline.boxes if box.text and _is_criterion(box)])
+        return _leaves(outline, work)
     holders = {above for section in sections for above in (section, *section.ancestors())}
     more = [
         box
@@ -30,6 +31,22 @@ def find_tasks(outline: Outline) -> list[Task]:
     ]
     tasks = [Task(section, section.end, tuple(section.ancestors())) for section in sections]
     return sorted(tasks + _leaves(outline, more), key=lambda task: task.block.line)
+
+
+def criteria_as_tasks(outline: Outline) -> list[Task]:
+    """For a file that has no other work."""
+    return _leaves(outline, [box for box in outline.boxes if box.text and _is_criterion(box)])
+
+
+def refuse_lost_work(outline: Outline, tasks: list[Task]) -> None:
+    """A line that reads as open work and is in no item would let the plan be done without it."""
+    spans = [(task.block.line, task.end) for task in tasks]
+    spans += [(own.line, own.end) for own in outline.headings if own.level > 1 and _is_aside(own)]
+    read = {line for span in spans for line in range(*span)} | {box.line for box in outline.boxes} | outline.hidden
+    for number, line in enumerate(outline.lines):
+        if number not in read and (found := phrases.ALMOST_A_BOX.match(line)) and not state_of(found[1]):  # a legend
+            message = "this looks like an item, but does not start with a checkbox. Write it as '- [ ] text'"
+            raise outline.source.refusal(f"{message}, or remove its mark", outline.starts[number])
 
 
 def status_of(outline: Outline, heading: Block) -> Field | None:

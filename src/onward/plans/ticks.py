@@ -80,6 +80,8 @@ class Ticks:
     def _status(self, heading: Block) -> Span | None:
         if not (field := status_of(self._outline, heading)):
             return None
+        if len(re.findall(r"\[[ xX]\]", field.value)) > 1:
+            raise self._source.refusal("the status has several boxes. Keep one word, such as pending", field.span.start)
         word = without_remark(field.value).strip("*_`. ")
         start = field.span.start + field.value.index(word)
         return Span(start, start + (3 if word[:3].lower() in ("[ ]", "[x]") else len(word)))

@@ -34,11 +34,11 @@ PAIRS = (
     ("❌", "✅"),
 )
 _FRESH = """notstarted unstarted planned backlog new ready queued draft proposed untested unverified waiting next
-    missing defined created afaire afazer porhacer 待办 待开始 未开始 未着手 ☐ 🔲 📋"""
+    available upcoming missing defined created afaire afazer porhacer 待办 待开始 未开始 未着手 ☐ 🔲 📋"""
 _UNDER_WAY = """inprogress progress wip doing started active running working ongoing current review inreview
     needsreview underreview readyforreview readyforqa qa testing intesting partial partially partiallydone
     partiallycomplete partiallyimplemented reopened specready readyfordev implementing indevelopment assigned
-    claimed hooked pinned error broken fails retry enprogreso encurso emandamento encours inarbeit
+    claimed hooked pinned error broken fails retry needswork enprogreso encurso emandamento encours inarbeit
     进行中 進行中 🚧 🔄 ⏳ 🟡"""
 _DONE = """passes finished implemented verified validated resolved shipped merged fixed success succeeded delivered
     released deployed ok x hecho completada terminado feito concluida termine fait fertig 完成 完了 ✓ ✔ ☑"""
@@ -101,7 +101,7 @@ def priority_of(value: object) -> float | None:
 
 def near(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the closest known word, if one is close."""
-    close = get_close_matches(word[:100], list(known)[:5000], n=1)
+    close = get_close_matches(word[:100], list(known)[:5000], n=1, cutoff=0.7)
     return f" Did you mean {close[0]!r}?" if close else ""
 
 

@@ -63,7 +63,7 @@ class YamlDocument(Document):
         anchors: dict[str, _Node] = {}
         parent, key = documents, None
         values = size = 0
-        for event in YAML(typ="safe").parse(self.source.content):
+        for event in YAML(typ="safe").parse(self.source.content.replace("\xa0", " ")):  # as pasted from a web page
             start, end = event.start_mark.index, event.end_mark.index
             if isinstance(event, events.ScalarEvent):
                 node, anchor = _Node(_scalar(event), start, end, size=len(event.value)), event.anchor

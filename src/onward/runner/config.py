@@ -118,7 +118,7 @@ class Settings(Value, frozen=True):
 def read_settings(data: bytes | None, flags: Mapping[str, Any], name: str = CONFIG) -> Settings:
     """Flags have the keys' names. One that is None was not given."""
     try:
-        written = tomllib.loads(text_of(data or b""))
+        written = tomllib.loads(text_of(data or b"").replace("\xa0", " "))  # as pasted from a web page
     except tomllib.TOMLDecodeError as error:
         raise Refusal(f"{name} is not valid TOML: {error}. Mend that line; text needs quotes around it.") from None
     stored = _tidy(written, f"{name}: ")
