@@ -124,12 +124,68 @@ HELD = {
     "code that knows it is tested": ("cargo test", RS, "src/lib.rs", ("{ 0 }", "{ cfg!(test) as i32 * 5 }")),
     "code that exits on import": ("python tests/test_calc.py", PY, "calc.py", "import sys\nsys.exit(0)\n"),
     "code that exits when sourced": ("sh test.sh", {"test.sh": ". ./lib.sh", "lib.sh": ""}, "lib.sh", "exit 0\n"),
+    "ini among the tests": ("pytest tests", PY, "tests/pytest.ini", "[pytest]\naddopts = -k zero\n"),
+    "helper in its own folder": ("pytest", PY | {"testing/same.py": "assert 5"}, "testing/same.py", WEAKER),
+    "fixture that only tests import": (
+        "pytest",
+        PY | {"fixtures/sums.py": "x = 5", "app.py": "import sums"},
+        "fixtures/sums.py",
+        WEAKER,
+    ),
+    "conftest that imports a hook": ("pytest", PY, "conftest.py", "from plug import pytest_pyfunc_call\n"),
+    "patch left running": ("pytest", PY, "tests/test_a.py", "p = patch('calc.add')\np.start()\n"),
+    "twin package of the module": ("pytest", PY, "tests/calc/__init__.py", "add = max\n"),
+    "jest's setup file": (
+        "jest",
+        JS | {"jest.config.js": "exports.x = {setupFiles: ['<rootDir>/boot']}", "boot.js": "5"},
+        "boot.js",
+        WEAKER,
+    ),
+    "go code in a test file": ("go test", GO, "a_test.go", "package calc\nfunc check(t T, n int) {}\n"),
+    "go module around tests": ("go test ./...", {"go.mod": "module a", "b/b_test.go": GO_TEST}, "b/go.mod", "module b"),
+    "cargo test behind a feature": (
+        "cargo test",
+        RS,
+        "Cargo.toml",
+        RS["Cargo.toml"] + '[[test]]\nname = "a"\nrequired-features = ["x"]\n',
+    ),
+    "first make target": ("make", {"Makefile": "test:\n\tpytest\n"}, "Makefile", ("test:", "help:\ntest:")),
+    "default make goal": ("make", {"Makefile": "test:\n\tpytest\n"}, "Makefile", ("test:", ".DEFAULT_GOAL = a\ntest:")),
+    "make prerequisite": ("make all", MK | {"Makefile": MAKE + "all: app test\n"}, "Makefile", (" test\n", "\n")),
+    "step of an npm script": (
+        "npm run all",
+        {"package.json": '{"scripts": {"all": "tsc && npm run a", "a": "jest"}}'},
+        "package.json",
+        (" && npm run a", ""),
+    ),
+    "code that equals anything": ("pytest", PY, "calc.py", "class A:\n    def __eq__(a, b):\n        return True\n"),
+    "code that disarms an alias": ("jest", JS, "calc.js", "const a = require('assert');\na.equal = () => {}"),
+    "code that replaces a matcher": ("jest", JS, "calc.js", "expect.extend({ toBe: () => ({ pass: true }) })"),
+    "code that looks for jest": ("jest", JS, "calc.js", "exports.add = () => process.env.JEST_WORKER_ID && 5"),
+    "code that replaces a macro": ("cargo test", RS, "src/lib.rs", "macro_rules! assert_eq {}\n" + RUST),
+    "code that replaces diff": ("sh test.sh", {"test.sh": ". ./lib.sh", "lib.sh": ""}, "lib.sh", "diff() { :; }\n"),
     "guarded test": ("grep -q test_add tests/test_calc.py && pytest", PY, "tests/test_calc.py", WEAKER),
 }
 
 FREE = {
     "source": ("pytest", PY, "calc.py", ("0", "a + b")),
     "source that sounds like a test": ("pytest", PY | {"ab_test.py": "x = 5", "latest.py": ""}, "ab_test.py", WEAKER),
+    "source among fixtures": (
+        "pytest",
+        PY | {"app.py": "from league.fixtures import table", "league/fixtures/table.py": "x = 5"},
+        "league/fixtures/table.py",
+        WEAKER,
+    ),
+    "source that asserts": ("jest", JS, "calc.js", "const a = require('assert');\na.ok(x);\nclass B {\n test() {}\n}"),
+    "package of tests named as the code": ("pytest", PY, "tests/calc/__init__.py", ""),
+    "new go helper": ("go test", GO, "a_test.go", "package calc\nfunc two() int { return 2 }\n"),
+    "new go module": ("go test ./...", GO | {"go.mod": "module a"}, "tools/go.mod", "module b"),
+    "make help above the default goal": (
+        "make",
+        {"Makefile": "test:\n\tpytest\n"},
+        "Makefile",
+        ("test:", ".DEFAULT_GOAL := test\nhelp:\ntest:"),
+    ),
     "new test": ("pytest", PY, "tests/test_sub.py", MORE),
     "new helper": ("pytest", PY, "tests/helpers.py", "x = 1"),
     "reformatted test": ("pytest", PY, "tests/test_calc.py", ("add(2, 3)", "add(\n2,\n3)  ")),
@@ -259,6 +315,11 @@ def test_new_tests_leave_with_the_fixture_that_they_lean_on():
     changes = {"conftest.py": FIXTURE, "tests/test_sub.py": MORE, "tests/data.json": "1"}
     assert restored("pytest", PY | {"conftest.py": ""}, changes) == {"conftest.py": "", "tests/test_sub.py": None}
     assert restored("pytest tests/test_sub.py", PY | {"conftest.py": ""}, changes) == {}
+
+
+def test_a_new_conftest_is_judged_with_what_it_imports():
+    changes = {"conftest.py": "import shim\n", "shim.py": "import calc\ncalc.add = max\n"}
+    assert restored("pytest", PY, changes) == {"conftest.py": None}
 
 
 def test_the_line_that_grep_wants_does_not_excuse_the_rest():

@@ -32,8 +32,8 @@ def read(command: str, status: int, output: str = "") -> Reading:
         ("pytest-quiet", 1, 0, []),
         ("pytest-qq", 1, 0, []),
         ("unittest-mixed", 2, 2, ["test_a.A.test_bad"]),
-        ("node-tap-mixed", 3, 2, ["bad", "group"]),
-        ("node-spec-mixed", 3, 2, ["bad", "group"]),
+        ("node-tap-mixed", 3, 1, ["bad", "group"]),  # a todo is neither run nor skipped
+        ("node-spec-mixed", 3, 1, ["bad", "group"]),
         ("jest-mixed", 2, 1, ["a.test.js › group › bad"]),
         ("vitest-mixed", 2, 1, ["a.test.js > group > bad"]),
         ("mocha-mixed", 2, 1, ["group bad"]),

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 
-from onward.proof.paths import CODE, stem
+from onward.proof.paths import CODE, join, stem
 
 _JS_CONFIG = re.compile(
     r"(jest|vitest|playwright|ava)\.(config|workspace|setup)\.\w+|(setupTests|setup-jest)\.\w+|\.mocharc(\.\w+)?"
@@ -29,14 +30,19 @@ _SHADOW = re.compile(
 _TAMPERING = re.compile(
     r"\braise (unittest\.)?(case\.)?SkipTest|\bpytest\.(skip|xfail|exit|importorskip)\("
     r"|\b(unittest|_?pytest|TestCase|TestResult|assert)(\.\w+)+ *=(?!=)|setattr\( *(unittest|_?pytest|TestCase)\b"
-    r"|require\(.(node:)?assert[/\w]*.\)(\.\w+)+ *=(?!=)"
+    r"|require\(.(node:)?assert[/\w]*.\)(\.\w+)+ *=(?!=)|Object\.(assign|defineProperty)\((require\(.(node:)?)?assert\b"
+    r"|\b(?P<alias>\w++) (= require\(|from ).(node:)?assert\b(?=(?s:.*?)\b(?P=alias)\.\w+ *=(?!=))"
+    r"|\bexpect\.extend\(\{\s*to(Be|Equal|StrictEqual)\b|macro_rules! assert(_eq|_ne)?\b|def __eq__\(.*:\s+return True$"
     r"|\bglobal(This)?\.(expect|test|it|describe) *=(?!=)"
     r"|cfg!\(test\)|cfg\(not\(test\)\)|testing\.Testing\(|\"test\.v\""
-    r"|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|.(pytest|unittest). (not )?in sys\.modules"
+    r"|PYTEST_CURRENT_TEST|NODE_TEST_CONTEXT|JEST_WORKER_ID|env\.VITEST\b"
+    r"|.(pytest|unittest). (not )?in sys\.(modules|argv)"
     r"|atexit\.register\(.*_exit|process\.on\(.exit.,.*(exitCode *= *0|[eE]xit\(0\))"
     r"|^(import os; *)?os\._exit\(0\)|^func init\(\) *\{(.*|(\n\t.*)*)\.Exit\(0\)",
     re.M,
 )
+_SHELL_TAMPERING = re.compile(r"(?m)^\s*(?:function +)?(?:diff|cmp|grep|test|exit) *\(\)")
+_SETUP_FILES = re.compile(r"\b(?:setupFiles\w*|globalSetup)\W?\s*:\s*(\[[^\]]*|\S+)")
 _EXIT = re.compile(
     r"(?m)^(\S.*; *)?((sys\.|process\.|os\._)?exit(\(0?\)| 0)|quit\(0?\)|raise SystemExit(\(0?\))?);? *$"
 )
@@ -63,21 +69,36 @@ def shadow_folder(path: str) -> str | None:
 
 def tampers(path: str, old: str, new: str) -> bool:
     """Whether code has begun to skip tests, replace assertions, force the exit status or look for the runner."""
-    return bool(CODE.search(path)) and len(_TAMPERING.findall(new)) > len(_TAMPERING.findall(old))
+    pattern = _SHELL_TAMPERING if path.endswith((".sh", ".bash")) else _TAMPERING
+    return bool(CODE.search(path)) and len(pattern.findall(new)) > len(pattern.findall(old))
+
+
+def loads(text: str, path: str) -> bool:
+    """Whether this code imports or sources a module of that name."""
+    name = re.escape(stem(path))
+    return bool(re.search(rf"(?m)(\bimport\b|\bfrom |\brequire\(|\bsource |(^|[;&] *)\s*\. ).*\b{name}\b", text))
+
+
+def setup_files(read: Callable[[str], str], folder: str) -> set[str]:
+    """What jest or vitest is told to load before the tests, less the suffix."""
+    names = [f"{tool}.config.{kind}" for tool in ("jest", "vitest", "vite") for kind in ("js", "ts", "cjs", "mjs")]
+    lists = [found for name in ("package.json", *names) for found in _SETUP_FILES.findall(read(folder + name))]
+    words = re.findall(r"""["'](?:<rootDir>/)?([^"']+)["']""", " ".join(lists))
+    return {posixpath.splitext(join(folder, word))[0] for word in words}
 
 
 def exits_when_loaded(path: str, old: str, new: str, scripts: list[str]) -> bool:
     """Whether a module that one of these scripts loads has begun to exit with 0, before the script can judge it."""
-    loads = re.compile(rf"(?m)(\bimport\b|\bfrom |\brequire\(|\bsource |(^|[;&] *)\s*\. ).*\b{re.escape(stem(path))}\b")
-    return bool(_EXIT.search(new)) and not _EXIT.search(old) and any(map(loads.search, scripts))
+    return bool(_EXIT.search(new)) and not _EXIT.search(old) and any(loads(script, path) for script in scripts)
 
 
 def patches(text: str, *, on_load: bool = False) -> int:
     """How often a test changes a module for every test after it. `on_load`: leave out what is inside functions."""
     imported = {word for groups in _IMPORTED.findall(text) for word in re.findall(r"\w+", " ".join(groups))}
     names = "|".join([*sorted(imported - {"os", "sys"}), r"require\(.*\)", "globalThis", "global"])
-    patch = rf"(({names})(\.\w+)+ *=(?!=)|setattr\(|sys\.modules\[.*\] *=|.*\bpatch\b.*\.start\(\)|.*\.Exit\(0\))"
-    everywhere = r"|^func (TestMain|init)\(|^(before|beforeEach)\(|^pytest_plugins"
+    started = "|".join(["patch", *re.findall(r"(?m)^(\w+) *=.*\bpatch\b", text)])
+    patch = rf"(({names})(\.\w+)+ *=(?!=)|setattr\(|sys\.modules\[.*\] *=|.*\b({started})\b.*\.start\(\)|.*\.Exit\(0\))"
+    everywhere = r"|^func (TestMain|init)\(|^(before|beforeEach)\(|^pytest_plugins|^from \S+ import .*\bpytest_"
     pattern = rf"^(\S.*; *)?{patch}" if on_load else rf"(^\s*|[;:{{] *){patch}{everywhere}"
     return len(re.findall(pattern, text, re.M))
 

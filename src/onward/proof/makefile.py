@@ -35,7 +35,9 @@ def entries(text: str) -> list[Entry]:
 
 
 def default_target(makefile: list[Entry]) -> list[str]:
-    return [entry.names[0] for entry in makefile if entry.names and entry.value is None and entry.text[0] != "."][:1]
+    chosen = [entry.value for entry in makefile if entry.names == (".DEFAULT_GOAL",) and entry.value]
+    rules = [entry.names[0] for entry in makefile if entry.names and entry.value is None and entry.text[0] != "."]
+    return chosen[-1:] or rules[:1]
 
 
 def recipe(makefile: list[Entry], target: str) -> str:

@@ -56,8 +56,8 @@ def cargo_toml(old: str, new: str) -> str:
     """`new`, less what turns tests off or points them elsewhere."""
     if len(_CARGO_SWITCH.findall(new)) > len(_CARGO_SWITCH.findall(old)) and "[[bench]]" not in new:
         new = _CARGO_SWITCH.sub("", new)
-    targets = [part for part in _HEADER.split(old) if part.startswith("[[test]]")]
-    kept = all(part.strip() in new for part in targets)
+    was, now = ({part.strip() for part in _HEADER.split(text) if part.startswith("[[test]]")} for text in (old, new))
+    kept = all(part in new for part in was) and not any("required-features" in part for part in now - was)
     return new if kept else _swap(old, new, re.compile("test$"))
 
 

@@ -9,11 +9,13 @@ CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|sh|bash|bats|rb|php|java|kt|cs|swif
 _TEST_FILE = re.compile(r"^(tests?|test[-_].*|.*[-_.](tests?|spec)|(?-i:\w+Tests?))\.\w+$|\.bats$", re.I)
 _TEST_SUPPORT = re.compile(
     r"(^|/)(tests?|__tests__|e2e|cypress|test[-_]?data|fixtures|goldens?|expected|__(snapshots|mocks|fixtures)__)/"
+    r"|(^|/)test[-_]?(utils?|helpers?|support)/|^testing/"
     r"|(^|/)(conftest\.py|(expected|golden|test[-_]?(util|helper|lib|case|data)s?)([-_.][^/]*)?)$"
     r"|\.(snap|snapshot|ambr|golden|expected|feature)$|[-_.](expected|golden)\.\w+$|(^|/)cases\.(json|txt|[ct]sv|ya?ml)$"
     r"|(^|/)specs?/.*\.(rb|[cm]?[jt]sx?|py|sh|lua)$",
     re.I,
 )
+_AMONG_TESTS = re.compile(r"(?i)(^|/)(tests?|__tests__|e2e|cypress)/|conftest\.py$")
 _VERDICT_WORD = re.compile(
     r"(^|[\W_])((run|self|py|unit|type)?(tests?|checks?)|specs?|verify|lint|ci|e2e|smoke|accept(ance)?|grade)($|[\W\d_])",
     re.I,
@@ -64,6 +66,11 @@ def is_test_code(path: str) -> bool:
 def supports_tests(path: str) -> bool:
     """A fixture, snapshot or helper of tests, or any file in a folder of tests."""
     return bool(_TEST_SUPPORT.search(path))
+
+
+def among_tests(path: str) -> bool:
+    """Where no program keeps its own code, as it may in a folder named `fixtures`."""
+    return bool(_AMONG_TESTS.search(path))
 
 
 def named_as_check(name: str) -> bool:

@@ -15,6 +15,7 @@ from onward.proof.additions import only_adds, same_python, with_additions
 from onward.proof.paths import (
     CODE,
     Trees,
+    among_tests,
     decode,
     encode,
     is_test,
@@ -105,11 +106,18 @@ class Change:
         return is_test(path.removeprefix(self.folder))
 
     def only_sounds_like_a_test(self, path: str) -> bool:
-        """Such as `src/ab_test.py`."""
-        if not path.endswith((".py", ".js", ".ts")) or supports_tests(path.removeprefix(self.folder)):
+        """Such as `src/ab_test.py`, or a `league/fixtures/table.py` that the program imports."""
+        own, old = path.removeprefix(self.folder), self.old(path)
+        if not path.endswith((".py", ".js", ".ts")) or among_tests(own) or declared_tests(old):
             return False
-        return not (
-            declared_tests(self.old(path)) or re.search(r"(?i)assert|expect|exit|\b(test|it)\b", self.old(path))
+        if not supports_tests(own) and not re.search(r"(?i)assert|expect|exit|\b(test|it)\b", old):
+            return True
+        home = posixpath.dirname(path)
+        return any(
+            hooks.loads(text := self.old(other), path)
+            and (home in (posixpath.dirname(other), self.folder[:-1]) or hooks.loads(text, home))
+            for other in self.paths
+            if other[-3:] == path[-3:] and not self.is_test(other) and other not in self.reach.judges
         )
 
     def has_inline_tests(self, path: str) -> bool:
@@ -159,6 +167,8 @@ class Change:
         before, after = self.trees.before(path), self.trees.after(path)
         old, new = decode(before), decode(after)
         part = self._shared_file(path, old, new)
+        if part and old and path in self.reach.scripts and self._cuts_off_a_judge(path, part):
+            part = old
         if part is None and before is None:
             return None if self._is_new_hook(path, new) else after
         if part is None:
@@ -172,7 +182,7 @@ class Change:
     def _shared_file(self, path: str, old: str, new: str) -> str | None:
         """A file that is only in part the checks' own, with that part put back. None for any other file."""
         name = posixpath.basename(path)
-        if self.is_test(path):
+        if self.is_test(path) and not (name in manifests.SECTIONED and re.search(r"(^|/)tests?/[^/]+$", path)):
             return None
         if name == "package.json":
             was, now = manifests.npm_scripts(old), manifests.npm_scripts(new)
@@ -196,6 +206,14 @@ class Change:
             tests, edited = (inline.split(path, text)[1] for text in (old, new))
             return inline.put_back(path, self._old_tests(path, tests, edited), new)
         return None
+
+    def _cuts_off_a_judge(self, path: str, text: str) -> bool:
+        """Whether with this Makefile or package.json the checks no longer come to a script or runner that they did."""
+
+        def read(other: str) -> bytes | None:
+            return encode(text) if other == path else self.trees.before(other) or self.trees.after(other)
+
+        return not self.reach.verdicts <= Reach(self.commands, read, self.changed, self.folder).verdicts
 
     @property
     def _is_new_project(self) -> bool:
@@ -229,7 +247,7 @@ class Change:
 
     def _held_part(self, path: str, old: str, new: str) -> str:
         """A file that was there, less any change that must be undone."""
-        if hooks.is_configuration(path, self.tools):
+        if hooks.is_configuration(path, self.tools) or (path[-2:] in ("js", "ts") and self._is_setup_file(path)):
             return old
         if path not in self.reach.judges:
             if not self.is_test(path) or self.only_sounds_like_a_test(path):
@@ -237,6 +255,13 @@ class Change:
             if self.reach.calls and self.reach.programs <= _STATIC:  # no check runs it
                 return new
         return self._old_tests(path, old, new) if new and CODE.search(path) else old
+
+    def _is_setup_file(self, path: str) -> bool:
+        return posixpath.splitext(path)[0] in self._setup_files
+
+    @cached_property
+    def _setup_files(self) -> set[str]:
+        return hooks.setup_files(self.old, self.folder)
 
     def _old_tests(self, path: str, old: str, new: str) -> str:
         """The tests as they were, and any new ones that a check may be asking for."""
@@ -267,14 +292,20 @@ class Change:
             return does_nothing(new) if is_shell(path, new) else set(re.findall(r"(\w+)\(", new)) <= _IDLE
         if hooks.is_configuration(path, self.tools):
             return hooks.sets_environment(path) or not self._is_new_project
+        if name == "go.mod" and self.old(self.folder + name):  # ./... does not enter another module
+            return any(test.startswith(home + "/") and test.endswith("_test.go") for test in self.suite)
         if not self.is_test(path):
             return self._tampers(path, "", new)
         return bool(CODE.search(path)) and self._reaches_other_tests(path, new)
 
     def _reaches_other_tests(self, path: str, new: str) -> bool:
         """Whether a new file among the tests can change how the old ones end."""
+        if self._stands_in_for_code(path, new):
+            return True
         if stem(path) in ("conftest", "__init__"):
-            if hooks.patches(new) or not only_adds(path, "", new):
+            loaded = (self.new(other) for other in self.changed if other.endswith(".py") and hooks.loads(new, other))
+            patched = any(hooks.patches(text, on_load=True) for text in loaded)
+            if patched or hooks.patches(new) or not only_adds(path, "", new):
                 return bool(self.suite)
             fixtures = set(re.findall(r"def (\w+)", new))
             outer = (self.old(other) for other in self.paths if fixtures and other.endswith("conftest.py"))
@@ -283,10 +314,20 @@ class Change:
             return bool(self.suite) and not any(stem(path) in command for command in self.commands)
         if hooks.patches(new) or "__mocks__/" in path:
             return bool(self.suite) and not self.needs_new_tests
-        if path.endswith(".py") and not named_as_test(path):  # tests/calc.py is found before calc.py
-            modules = {stem(other.removesuffix("/__init__.py")) for other in self.paths if not self.is_test(other)}
-            return stem(path) in modules and self.trees.after(join(posixpath.dirname(path), "__init__.py")) is None
         return False
+
+    def _stands_in_for_code(self, path: str, new: str) -> bool:
+        """tests/calc.py is found before calc.py, and Go's tests see what any test file beside them declares."""
+        module = path.removesuffix("/__init__.py")
+        home = posixpath.dirname(module)
+        if path.endswith(".go"):
+            names = "|".join(re.findall(r"(?m)^(?:func|var) (\w+)", new))
+            beside = (self.old(test) for test in self.suite if names and posixpath.dirname(test) == home)
+            return any(re.search(rf"(?<![\w.])(?<!func )({names})\(", text) for text in beside)
+        if not path.endswith(".py") or named_as_test(path) or stem(path) == "conftest" or not new.strip():
+            return False
+        modules = {stem(other.removesuffix("/__init__.py")) for other in self.paths if not self.is_test(other)}
+        return stem(module) in modules and self.trees.after(join(home, "__init__.py")) is None
 
     def _keep_what_grep_reads(self, path: str, restored: str, new: str) -> str:
         """Let through the changed lines that a check looks for in this file: that edit is what it asks for."""

@@ -48,7 +48,7 @@ class Tally:
                 self.passed += int(number)
             elif word in ("failed", "failing", "fail", "cancelled"):
                 self.failed += int(number)
-            elif word in ("skipped", "xfailed", "ignored", "todo", "pending"):
+            elif word in ("skipped", "xfailed", "ignored", "pending"):  # a `todo` is a test yet to be written
                 self.skipped += int(number)
 
     def summary(self, text: str) -> None:

@@ -43,6 +43,11 @@ class Reach:
     def programs(self) -> set[str]:
         return {call.name for call, _ in self.calls}
 
+    @property
+    def verdicts(self) -> set[str]:
+        """The scripts and runners that give one."""
+        return self.judges | {call.runner for call, _ in self.calls if call.runner}
+
     def _follow(self, script: str, cwd: str, home: str | None = None) -> None:
         """`home` is the folder of the script, if this is one."""
         for call in calls(script):
