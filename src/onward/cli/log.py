@@ -17,6 +17,7 @@ from onward.core.turn import turn
 from onward.refusal import Refusal
 from onward.runner import words
 from onward.runner.reading import View
+from onward.store import flight
 from onward.store.memory import one_line
 
 POLL = 0.25
@@ -103,7 +104,7 @@ def _followed(view: View, plan: str | None) -> Iterator[tuple[int, e.Event]]:
 
 def _marks(view: View) -> list[tuple[int, int]]:
     marks = []
-    for path in (view.journal.wal, view.project.private / "last-run.json"):
+    for path in (view.journal.wal, flight.last_run_file(view.project)):
         with suppress(FileNotFoundError):
             marks.append(((stat := path.stat()).st_mtime_ns, stat.st_size))
     return marks

@@ -25,13 +25,14 @@ from onward.store.trees import merge, overlay
 Say = Callable[[str], None]
 
 
-def _view(project: Project, flags: Mapping[str, Any]) -> reading.View:
+def _view(project: Project, flags: Mapping[str, Any], say: Say) -> reading.View:
     checkout.require_ready(project)
     view = reading.look(project, flags)
     if view.branch is None:
         raise Refusal("HEAD is detached. Switch to the branch that has the work.")
     preflight.require_writable(view.plan, view.path)
-    elsewhere = view.branch != project.branch()
+    if elsewhere := view.branch != project.branch():
+        say(f"This is about the branch {view.branch}, where the last run's work is")
     view.settings = view.settings.but(
         branch=view.branch, worktree=elsewhere or view.settings.worktree, jobs=1, cluster=None
     )
@@ -46,7 +47,7 @@ def _view(project: Project, flags: Mapping[str, Any]) -> reading.View:
 
 def revert(project: Project, flags: Mapping[str, Any], item: str, say: Say) -> None:
     with recovery.holding(project, say) as site:
-        view = _view(project, flags)
+        view = _view(project, flags, say)
         if item not in (passed := view.state.having("passed")):
             raise Refusal(f"{item} is not an item that has passed. Those that have: {words.some(passed) or 'none'}.")
         with (
@@ -96,7 +97,7 @@ def _name_unchecked(state: State, say: Say) -> None:
 def verify(project: Project, flags: Mapping[str, Any], say: Say, listener: Listener) -> Session:
     """Sweep now. Items whose checks are red reopen."""
     with recovery.holding(project, say) as site:
-        view = _view(project, flags)
+        view = _view(project, flags, say)
         with start.opened(site, view, view.command, listener) as session:
             policy = view.settings.policy(view.plan.check, verify=True)
             session.record(RunStarted(policy, session.state.last_event))
@@ -108,7 +109,7 @@ def verify(project: Project, flags: Mapping[str, Any], say: Say, listener: Liste
 def verify_clean(project: Project, flags: Mapping[str, Any], say: Say) -> list[Failure]:
     """Sweep in a fresh clone, after `setup`. Nothing is recorded."""
     with recovery.holding(project, say) as site, tempfile.TemporaryDirectory(prefix="onward-") as name:
-        view, root = _view(project, flags), Path(name).resolve() / project.top.name
+        view, root = _view(project, flags, say), Path(name).resolve() / project.top.name
         assert view.branch
         if view.tip is None:
             raise Refusal("nothing is committed yet, so there is nothing to clone.")

@@ -110,7 +110,7 @@ class View:
 
 
 def look(project: Project, flags: Mapping[str, Any], *, recall: bool = True) -> View:
-    """With `recall`, the plan and branch of the last run stand in for those not given."""
+    """With `recall`, the plan and branch of the last run stand in for those not given; its branch, until merged."""
     while True:  # a live run may land an item between two of our reads
         view = _look(project, flags, recall)
         if not flight.read_flight(project) or _tip(project, view.branch) == view.tip:
@@ -125,27 +125,33 @@ def _tip(project: Project, branch: str | None) -> str | None:
     return project.tip(branch)
 
 
+def is_merged(project: Project, branch: str) -> bool:
+    """Whether the branch has nothing that the one checked out lacks. So it is with one that is yet to be made."""
+    return not (tip := project.tip(branch)) or project.git.is_ancestor(tip, "HEAD")
+
+
 def _look(project: Project, flags: Mapping[str, Any], recall: bool) -> View:
-    last = flight.load(project.private / "last-run.json", flight.LastRun)
+    last = flight.load(flight.last_run_file(project), flight.LastRun)
     lease = flight.read_lease(project.private / "spaces" / "main")
+    running = other if (other := flight.read_flight(project)) and other.pid != os.getpid() else None
     branch = current = project.branch()
     if lease and history.moved_by_agent(project.git, "HEAD"):
         branch = lease.branch
-    elif recall and last and last.checked_out == current and project.tip(last.branch):
-        branch = last.branch
+    elif recall and last and last.checked_out == current != last.branch and project.tip(last.branch):
+        branch = current if is_merged(project, last.branch) and not running else last.branch
     if flags.get("branch") and project.tip(flags["branch"]):
         branch = flags["branch"]
     tip = _tip(project, branch)
-    in_flight = lease or ((running := flight.read_flight(project)) and running.pid != os.getpid() and running.alive())
+    in_flight = lease or (running and running.alive())
     files = in_commit(project, tip) if tip and (in_flight or branch != current) else on_disk(project.top)
     settings = settings_in(project, files, flags)
-    known = {last.plan} if last and last.branch == branch else plans_with_journals(project)
+    known = {last.plan} if last and branch in (last.branch, last.checked_out) else plans_with_journals(project)
     if (
         recall
         and not flags.get("plan")
         and len(known) == 1
         and files(min(known)) is not None
-        and (last or not settings.plan)
+        and (not settings.plan or (last and last.overrode))
     ):
         path = min(known)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from onward.core.events import Ended, Event, Passed, RunStarted, Stopped
@@ -29,14 +30,19 @@ def _enter_branch(site: Site, flags: Mapping[str, Any]) -> reading.View:
         raise Refusal(f"{wanted!r} cannot be the name of a git branch. Give --branch a name like onward/tonight.")
     if not wanted and project.branch() is None:
         raise Refusal("HEAD is detached, so commits would be on no branch. Switch to one, or name one with --branch.")
-    if wanted and wanted != project.branch() and project.tip(wanted):
+    here = project.branch()
+    follows_on = wanted and wanted != here and reading.is_merged(project, wanted)
+    if wanted and wanted != here and project.tip(wanted):
         if checkout.checkout_of(project, wanted):
             raise Refusal(f"{wanted} is checked out in another worktree. Run Onward there, or name another branch.")
         if settings.in_place:
             checkout.require_clean(project, scan(project.git), None)
             project.git("switch", "--quiet", wanted)
             site.say(f"Switched to {wanted}")
-    return reading.look(project, {**flags, "branch": wanted}, recall=False)
+    view = reading.look(project, {**flags, "branch": wanted}, recall=False)
+    if follows_on and view.branch == wanted:
+        Journal(project, here, view.path).hand_over(view.journal)
+    return view
 
 
 @contextmanager
@@ -62,8 +68,13 @@ def opened(site: Site, view: reading.View, command: str, listener: Listener | No
             tip = project.tip(branch) or ""
         if branch != view.branch:
             journal = Journal(project, branch, view.path)
+            view.journal.hand_over(journal)
             events = journal.read(tip)
-        flight.save(project.private / "last-run.json", flight.LastRun(view.path, branch, project.branch(), command))
+        overrode = bool(settings.plan) and (
+            Path(settings.plan or "").is_absolute() or reading.plan_path(project, settings) != view.path
+        )
+        last = flight.LastRun(view.path, branch, project.branch(), command, overrode)
+        flight.save(flight.last_run_file(project), last)
         state = view.journaled if events is view.events else fold(events)
         session = Session(site, settings, branch, tip, view.path, view.plan, journal, state, spaces, command)
         session.listeners += [listener] if listener else []

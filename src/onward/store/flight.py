@@ -14,7 +14,7 @@ import psutil
 from onward.core.values import Reply, Report, Role, Value, Work
 from onward.refusal import Refusal
 from onward.store.disk import make_folder, read_lines, replace_file
-from onward.store.project import Project
+from onward.store.project import Project, slug
 
 T = TypeVar("T")
 
@@ -79,6 +79,12 @@ class LastRun(msgspec.Struct, frozen=True):
     branch: str
     checked_out: str | None
     command: str
+    overrode: bool = False  # the plan was not simply the one that the config names
+
+
+def last_run_file(project: Project) -> Path:
+    """A repository may hold several projects."""
+    return project.private / f"last-run-{slug(project.prefix or 'top')}.json"
 
 
 def load(path: Path, kind: type[T]) -> T | None:

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
-from onward.core.events import FORMAT, Event
+from onward.core.events import FORMAT, Cut, Event
 from onward.refusal import Refusal
 from onward.store.disk import Log, read_lines, replace_file
 from onward.store.git import Blobs
@@ -157,6 +157,13 @@ class Journal:
 
     def post(self, event: Event) -> None:
         replace_file(self.inbox / f"{time.time_ns()}-{self.maker}.json", self.encode(self.stamp(event)))
+
+    def hand_over(self, heir: "Journal") -> None:
+        """Move what people have said to the inbox of another branch."""
+        for path, event in self.posted():
+            if event and not isinstance(event, Cut):
+                heir.post(event)
+                path.unlink()
 
     def posted(self) -> list[tuple[Path, Event | None]]:
         """Each file in the inbox, with its event unless the journal has it already."""

@@ -1,0 +1,49 @@
+"""Which project, plan and branch a command with no flags is about."""
+
+import json
+
+import pytest
+
+from tests.support.repo import items
+
+
+def test_two_projects_in_one_repository_are_kept_apart(repo):
+    repo.setup(None, files={f"{name}/features.json": json.dumps(items(2), indent=2) for name in "ab"})
+    top = repo.path
+    for name in "ab":
+        repo.path = top / name
+        repo.run()
+    repo.path = top / "a"
+    repo.onward("revert", "f1")
+    assert not (top / "a/f1.txt").exists() and (top / "b/f1.txt").exists()
+
+
+def test_a_plan_given_by_flag_is_recalled_and_a_changed_config_is_followed(repo):
+    plans = {"b.json": json.dumps(items(2)), "c.json": json.dumps(items(3))}
+    repo.setup(items(1), files={"onward.toml": 'plan = "features.json"', **plans})
+    repo.run()
+    repo.write("onward.toml", 'plan = "b.json"')
+    assert repo.status()["total"] == 2
+    repo.run("--plan", "c.json", "--proof", "given", expect=3)
+    repo.onward("verify")
+    assert repo.status()["total"] == 3
+
+
+def test_the_last_runs_branch_is_named_and_is_meant_only_until_it_is_merged(repo):
+    repo.setup(items(1))
+    repo.run("--worktree", "--branch", "night")
+    assert "the branch night" in repo.onward("verify")
+    repo.sh("git merge -q night; git rm -q f1.txt; git commit -qm Break")
+    repo.onward("verify", expect=1)
+    assert (repo.flags("main"), repo.flags("night")) == ([False], [True])
+
+
+@pytest.mark.parametrize("where", [[], ["--worktree"]])
+@pytest.mark.parametrize("before", ["true", "git branch night"])
+def test_what_was_said_before_a_run_goes_along_to_its_branch(repo, where, before):
+    repo.setup(items(2))
+    repo.sh(before)
+    repo.onward("skip", "f1")
+    repo.onward("tell", "Prefer tabs")
+    repo.run("--branch", "night", *where)
+    assert repo.calls() == ["f2"] and "Prefer tabs" in repo.prompt()
