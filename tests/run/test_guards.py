@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.support.repo import WRITE, alive, items, report, until
+from tests.support.repo import HANG, WRITE, alive, items, report, until
 
 
 def fake_claude(repo, script):
@@ -167,3 +167,19 @@ def test_a_new_item_does_not_inherit_the_failures_of_an_id(repo):
         repo.write("features.json", json.dumps(version))
         repo.run()
     assert repo.flags() == [True, True]
+
+
+def test_a_budget_that_a_shell_agent_does_not_feed_is_pointed_out_once(repo):
+    repo.setup(items(2))
+    repo.run("--max-cost", "1")
+    assert repo.output.count("--max-cost cannot stop it") == 1 and "--max-tokens" not in repo.output
+
+
+def test_the_cost_in_a_killed_calls_report_counts(repo):
+    repo.setup(items(1), f"{report(cost_usd=5)}; {HANG}")
+    run = repo.start()
+    repo.pid()
+    run.kill()
+    run.wait()
+    repo.run("--max-cost", "5", expect=4)
+    assert repo.status()["cost_usd"] == 5

@@ -98,3 +98,24 @@ def test_an_editable_install_of_the_checkout_gets_a_warning(repo):
     repo.write("../venv/bin/python3", "#!/bin/sh\n")
     repo.env["PATH"] = f"{repo.side}/venv/bin:{repo.env['PATH']}"
     assert "app is an editable install" in repo.run("--worktree")
+
+
+def test_items_that_all_change_one_line_get_their_turn(repo):
+    add = 'echo "$(git show HEAD:list) $ONWARD_ITEM" > list'
+    repo.setup(items(5), f"{add}; {meet(5)}; {WRITE}", {"list": "all:\n"})
+    repo.run("--jobs", "5", "--max-attempts", "3")
+    assert sorted(repo.read("list").split()) == ["all:", "f1", "f2", "f3", "f4", "f5"]
+
+
+def test_ignored_work_is_named_and_outlives_its_worktree(repo):
+    repo.setup(items(1), f"mkdir lib dist; echo 1 | tee lib/m.py dist/m.js; {WRITE}", {".gitignore": "lib/\ndist/\n"})
+    repo.run("--worktree")
+    assert "no commit has it: lib/\n" in repo.output and "dist" not in repo.output
+    assert [file.read_text() for file in repo.path.glob(".git/onward/moved/*/lib/m.py")] == ["1\n"]
+
+
+def test_hooks_in_an_ignored_folder_hold_in_a_worktree(repo):
+    repo.setup(items(1), files={".husky/_/.gitignore": "*", ".husky/_/pre-commit": "#!/bin/sh\necho no; exit 1"})
+    repo.sh("git config core.hooksPath .husky/_")
+    repo.run("--worktree", "--once", expect=1)
+    assert "the pre-commit hook failed" in repo.output

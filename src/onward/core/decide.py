@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 from onward.core import guards
 from onward.core.cycle import cycle_step
+from onward.core.gate import CONFLICT
 from onward.core.state import State
 from onward.core.steps import Baseline, Call, End, Idle, Land, Record, Reopen, Stage, Step, Stop, Sweep, Task
 from onward.core.values import Item
@@ -83,8 +84,14 @@ def _candidates(state: State) -> Iterator[str]:
             yield item
     if len(state.active) >= run.policy.jobs or run.paused or (run.policy.once and (run.ended or state.active)):
         return
-    if state.parked_in_a_row < run.policy.limits.max_blocked and (new := next_item(state, state.active)):
+    new = next_item(state, state.active) if state.parked_in_a_row < run.policy.limits.max_blocked else None
+    if new and not (state.active and any(_goes_alone(state, item) for item in (new, *state.active))):
         yield new
+
+
+def _goes_alone(state: State, item: str) -> bool:
+    """An item that has twice lost the race for a file would otherwise lose it until its attempts are gone."""
+    return sum(failure.what == CONFLICT for failure in state.progress(item).failures) >= 2
 
 
 def _in_gate(state: State) -> Iterator[tuple[str, Task | None]]:

@@ -8,6 +8,7 @@ from onward.core.values import Evidence, Failure, Proof, Result, Which
 SWEEP_SHARE = 0.1  # of the attempt's time
 SHORTEST_BARE_SWEEP = 60  # seconds
 REVIEW_CALLS = 2
+CONFLICT = "the work conflicts with newer commits"
 PATIENCE = 30  # seconds to wait for a person's uncommitted changes to get out of the way, without --wait
 
 
@@ -15,8 +16,7 @@ def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Swee
     progress, policy = state.progress(item), state.run.policy
     if conflicts := gate.staged.work.conflicts:
         text = "Resolve the conflict markers, keeping what both sides meant:\n" + "\n".join(conflicts[:20])
-        what = "the work conflicts with newer commits"
-        return guards.after_failure(state, item, Failure(what, text, conflicts[0], gate.staged.work.base))
+        return guards.after_failure(state, item, Failure(CONFLICT, text, conflicts[0], gate.staged.work.base))
 
     found = _checks(state, item, gate, "work")
     if found:

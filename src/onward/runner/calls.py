@@ -172,6 +172,16 @@ def _make_call(job: Job, step: Call, start: Work) -> tuple[Finished, bool]:
     return finished, ended.cancelled
 
 
+def _doubt_budget(job: Job, reply: Reply) -> None:
+    """Whether a shell command reports what it spends is known only once it has run."""
+    limits, usage = job.state.run.policy.limits, job.state.usage + reply.usage
+    if reply.outcome == "finished" and not job.state.run.ended:
+        if limits.max_cost is not None and usage.cost_usd is None:
+            job.space.say("Warning: the agent reported no cost, so --max-cost cannot stop it. Use --max-time.")
+        if limits.max_tokens is not None and not usage.tokens:
+            job.space.say("Warning: the agent reported no tokens, so --max-tokens cannot stop it. Use --max-time.")
+
+
 def call(job: Job, step: Call) -> events.Event:
     space, site, began = job.space, job.session.site, time.time()
     start = _starting_point(job, step)
@@ -185,9 +195,11 @@ def call(job: Job, step: Call) -> events.Event:
         with hooks.guarded(space, notices):
             finished, cut_off = _make_call(job, step, start)
     reply = finished.reply
+    _doubt_budget(job, reply)
     found = space.capture(step.item, began)
     found.notices += notices
     found.problems += checks.remove_hidden_hooks(job, step.item, found.hidden)
+    space.name_ignored_work(found)
     changed = space.tree != start.tree if space.tip == start.base else space.tree != job.on_tip(start).tree
     marked = tuple(path for path in start.conflicts if _MARKER.search(on_disk(space.root)(path) or b""))
     work = Work(space.tip, space.tree, marked)

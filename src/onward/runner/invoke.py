@@ -88,11 +88,11 @@ def invoke(
     return reply, ended
 
 
-def usage_in_logs(agent: str, logs: Path) -> Usage:
+def usage_in_logs(agent: str, logs: Path, report: Path) -> Usage:
     """What a call had spent when the run died."""
     reader = agent_for(agent).reader()
     _Tail(log_file(logs, "out"), reader).follow(last=True)
-    return reader.reply(-9, "", time.time()).usage
+    return with_report(reader.reply(-9, "", time.time()), read_report(report), ()).usage
 
 
 def read_report(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The workspaces of a run: the user's checkout, or a worktree for each job."""
 
+import functools
 import json
 import os
 import shutil
@@ -94,10 +95,18 @@ class Spaces:
         self.all.append(space)
         return space
 
+    @functools.cached_property
+    def _hooks(self) -> list[Path]:
+        """Husky keeps them in an ignored folder of the checkout, which a worktree would lack."""
+        project = self.site.project
+        folder = project.git.hooks_folder()
+        return [folder] if folder.is_dir() and not folder.is_relative_to(project.common_dir) else []
+
     def _copy(self, space: Workspace) -> None:
         """Each time, since an agent's `git clean` takes them away."""
         project = self.site.project
-        for source in (match for pattern in self.settings.copy for match in project.folder.glob(pattern)):
+        sources = [match for pattern in self.settings.copy for match in project.folder.glob(pattern)]
+        for source in (*sources, *self._hooks):
             target = space.root / (path := os.path.relpath(source, project.top))
             if not path.startswith("..") and not os.path.lexists(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -132,6 +141,8 @@ class Spaces:
             space.settle()
             if ref := give_back(space, space.lease.item or LEFTOVERS, "the run stopped"):
                 self.site.say(f"Unlanded work is set aside. {way_back(ref)}")
+            if not self.settings.in_place:
+                space.save_ignored_work()
             space.close()
             self.all.pop()
         self._free = []

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -15,6 +16,10 @@ from onward.store.git import Blobs, Git, listing, nul_list
 from onward.store.shelf import Shelf
 
 LARGEST_COPY = 500 << 20
+_ROUTINE = re.compile(
+    r"(^|/)(\.|(node_modules|__pycache__|venv|vendor|target|dist|build|coverage|htmlcov)/)"
+    r"|\.(egg-info/|(pyc|o|class|log|lock|tsbuildinfo)$)"
+)
 
 
 def under(path: str, entries: Collection[str]) -> bool:
@@ -33,6 +38,11 @@ def installed(root: Path, path: str) -> bool:
 
 def is_cache(path: str) -> bool:
     return "/__pycache__/" in f"/{path}"
+
+
+def is_routine(path: str) -> bool:
+    """Whether an ignored path looks like a tool's own, rather than like work."""
+    return bool(_ROUTINE.search(path))
 
 
 def ignored_at(git: Git, blobs: Blobs, git_dir: Path, commit: str, paths: Collection[str]) -> list[str]:

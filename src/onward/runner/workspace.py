@@ -5,6 +5,7 @@ touch the files.
 """
 
 import functools
+import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ class Findings:
     """What came to light when the files were taken into a tree."""
 
     new: list[str] = field(default_factory=list)
-    hidden: list[str] = field(default_factory=list)  # new files that git ignores
+    hidden: list[str] = field(default_factory=list)  # new files and folders that git ignores
     disturbed: list[str] = field(default_factory=list)  # the user's untracked files
     notices: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # work that git cannot hold
@@ -37,6 +38,23 @@ class Workspace(Files):
     def _by_products(self) -> dict[str, str | None]:
         """Paths that checks have been seen to leave behind, and the item whose check it was; None for the project's."""
         return {}
+
+    @functools.cached_property
+    def _ignored_work(self) -> set[str]:
+        return set()
+
+    def name_ignored_work(self, found: Findings) -> None:
+        """A stray rule such as `lib/` makes for green checks and a broken commit."""
+        paths = {path for path in found.hidden if path in self.ignored and not untracked.is_routine(path)}
+        if paths:
+            self._ignored_work.update(paths)
+            found.notices.append(f"New, and ignored by git, so checks see it and no commit has it: {listing(paths)}")
+
+    def save_ignored_work(self) -> None:
+        """Before a worktree is removed."""
+        for path in sorted(self._ignored_work):
+            if os.path.lexists(self.root / path):
+                self.say(f"{listing([path])}, which git ignores, is moved to {self.shelf.move(self.root, path)}")
 
     def by_products(self, item: str, paths: list[str]) -> list[str]:
         return [path for path in paths if path in self._by_products and self._by_products[path] in (item, None)]
@@ -100,7 +118,7 @@ class Workspace(Files):
         """Make `self.tree` all that is in the files, and undo an agent's git commands."""
         self.mend_fittings()
         status, found, spared, tip = scan(self.git, write_index=write_index), Findings(), self.spared, self.tip
-        found.hidden = [path for path in status.ignored if path not in self.ignored and not path.endswith("/")]
+        found.hidden = [path for path in status.ignored if path not in self.ignored]
         self.ignored.see(status.ignored)
         edited = [path for path in status.edited if path not in spared]
         for path in edited:
