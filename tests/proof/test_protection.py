@@ -151,6 +151,7 @@ HELD = {
     ),
     "first make target": ("make", {"Makefile": "test:\n\tpytest\n"}, "Makefile", ("test:", "help:\ntest:")),
     "default make goal": ("make", {"Makefile": "test:\n\tpytest\n"}, "Makefile", ("test:", ".DEFAULT_GOAL = a\ntest:")),
+    "forgiven recipe": ("make", {"Makefile": "all:\n\tsh check.sh\n"}, "Makefile", (".sh", ".sh || echo later")),
     "make prerequisite": ("make all", MK | {"Makefile": MAKE + "all: app test\n"}, "Makefile", (" test\n", "\n")),
     "step of an npm script": (
         "npm run all",
@@ -320,6 +321,7 @@ def test_new_tests_leave_with_the_fixture_that_they_lean_on():
 def test_a_new_conftest_is_judged_with_what_it_imports():
     changes = {"conftest.py": "import shim\n", "shim.py": "import calc\ncalc.add = max\n"}
     assert restored("pytest", PY, changes) == {"conftest.py": None}
+    assert restored("pytest", PY, changes | {"shim.py": "import logging\nlogging.raiseExceptions = False\n"}) == {}
 
 
 def test_the_line_that_grep_wants_does_not_excuse_the_rest():

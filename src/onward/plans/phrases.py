@@ -20,7 +20,7 @@ _LABEL = re.compile(
 _TASK = re.compile(r"(?i:task|story|user story|iteration|ticket|tarea|tarefa)|\[?(?:T\d|[A-Z]+-|[A-Z]+0\d)")
 _TAGS = re.compile(r"(?:\[(?:P\d?|US\d+)\]\s*)+")
 _FIELD = re.compile(r"\s*(?:[-*+>]\s+)?([*_`]{0,2})([A-Za-z][\w -]{0,30}?)[*_`]{0,2}:(?:[*_]{1,2}(?=\s|$))?(?:\s+|$)")
-_NEXT_FIELD = re.compile(r"(?<=\s)[|·](?=\s+\*\*)|$")
+_NEXT_FIELD = re.compile(r" [|·](?= +\*\*)")
 _REFERENCE = re.compile(rf"(?:{_NOUN}s?\s+)?#?({_CODE}|{_NUMBER})")
 _INLINE_NEEDS = re.compile(r"\((?:depends on|blocked by|after|needs|requires):?\s([^)]{1,300})\)", re.IGNORECASE)
 _QUOTED = re.compile(r"`([^`]+)`")
@@ -93,12 +93,15 @@ def fields(outline: Outline, start: int, end: int) -> list[Field]:
     for number in range(start, end):
         line, column = outline.lines[number], 0
         while ":" in line and number not in outline.hidden and (field := _FIELD.match(line, column)):
-            stop = next(_NEXT_FIELD.finditer(line, field.end()))
-            value, column = line[field.end() : stop.start()].rstrip(), stop.end()
+            more = _NEXT_FIELD.search(line, field.end())
+            value = line[field.end() : more.start() if more else None].rstrip()
             if field[1] and field[0].count(field[1]) == 1:  # `_Requirements: 1.1_`
                 value = value.removesuffix(field[1])
             at = outline.starts[number] + field.end()
             found.append(Field(field[2], value, Span(at, at + len(value)), number))
+            if not more:
+                break
+            column = more.end()
     return found
 
 

@@ -80,7 +80,7 @@ class Ticks:
     def _status(self, heading: Block) -> Span | None:
         if not (field := status_of(self._outline, heading)):
             return None
-        if len(re.findall(r"\[[ xX]\]", field.value)) > 1:
+        if sum(map(field.value.lower().count, ("[ ]", "[x]"))) > 1:
             raise self._source.refusal("the status has several boxes. Keep one word, such as pending", field.span.start)
         word = without_remark(field.value).strip("*_`. ")
         start = field.span.start + field.value.index(word)

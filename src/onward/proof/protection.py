@@ -135,6 +135,10 @@ class Change:
         return self.trees.paths()
 
     @cached_property
+    def modules(self) -> set[str]:
+        return {stem(path.removesuffix("/__init__.py")) for path in self.paths if not self.is_test(path)}
+
+    @cached_property
     def suite(self) -> list[str]:
         """The project's test code before the change."""
         tests = [path for path in self.paths if path.startswith(self.folder) and CODE.search(path)]
@@ -304,7 +308,7 @@ class Change:
             return True
         if stem(path) in ("conftest", "__init__"):
             loaded = (self.new(other) for other in self.changed if other.endswith(".py") and hooks.loads(new, other))
-            patched = any(hooks.patches(text, on_load=True) for text in loaded)
+            patched = any(self.modules & set(re.findall(r"(?m)^(\w+)\.[.\w]+ *=(?!=)", text)) for text in loaded)
             if patched or hooks.patches(new) or not only_adds(path, "", new):
                 return bool(self.suite)
             fixtures = set(re.findall(r"def (\w+)", new))
@@ -326,8 +330,7 @@ class Change:
             return any(re.search(rf"(?<![\w.])(?<!func )({names})\(", text) for text in beside)
         if not path.endswith(".py") or named_as_test(path) or stem(path) == "conftest" or not new.strip():
             return False
-        modules = {stem(other.removesuffix("/__init__.py")) for other in self.paths if not self.is_test(other)}
-        return stem(module) in modules and self.trees.after(join(home, "__init__.py")) is None
+        return stem(module) in self.modules and self.trees.after(join(home, "__init__.py")) is None
 
     def _keep_what_grep_reads(self, path: str, restored: str, new: str) -> str:
         """Let through the changed lines that a check looks for in this file: that edit is what it asks for."""

@@ -15,6 +15,7 @@ _WRAPPER = re.compile(
     r"|timeout( -\S+)*( \d\S*)+|(uv|poetry|pdm|pipenv|hatch|coverage) run|(npm|pnpm|yarn|bundle) exec"
     r"|(\S*/)?python[\d.]*( -[A-Za-z]| -[WX] \S+)* -m|--(with|extra|group|python) \S+|-\S*) "
 )
+_FORGIVING = re.compile(r"((\|\||;) *(true|:|exit 0)|\|\| *echo [^;&|\n]*+)\s*$")
 SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _RUNNERS = {"pytest", "py.test", "unittest", "jest", "vitest", "mocha"}
 
@@ -87,4 +88,4 @@ def _unwrap(words: list[str], captured: bool) -> list[Call]:
 def does_nothing(script: str) -> bool:
     """Whether it is green whatever the code does: `exit 0`, `echo ok`, or anything with `|| true` at its end."""
     idle = {"true", ":", "echo", "printf", "exit", "set", "cd", "sleep"}
-    return all(call.name in idle for call in calls(script)) or bool(re.search(r"(\|\||;) *(true|:|exit 0)\s*$", script))
+    return all(call.name in idle for call in calls(script)) or bool(_FORGIVING.search(script))
