@@ -203,3 +203,8 @@ def test_the_demo_lies_fails_is_killed_and_finishes(repo):
     repo.path = repo.side / "demo"
     assert repo.column("attempts") == [2, 2, 1] and len(repo.subjects()) == 4 and repo.clean()
     repo.onward("demo", ".", expect=2)
+
+
+def test_priorities_that_differ_from_the_files_order_are_pointed_out(repo):
+    repo.setup([{**item, "priority": rank} for item, rank in zip(items(2), (2, 1), strict=True)])
+    assert 'order = "priority"' in repo.run("--dry-run")

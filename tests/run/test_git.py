@@ -382,3 +382,22 @@ def test_things_that_git_would_stop_at_do_not_stop_the_run(repo, misuse, mode):
     repo.setup(items(1), f"{misuse}; {WRITE}", {"a": "1"})
     repo.run(*mode)
     assert repo.subjects() == LANDED[:2] and repo.clean()
+
+
+def test_a_hook_may_format_a_written_check(repo):
+    write_test = f"mkdir tests; echo \"test -s 'f1.txt'\" > tests/test_f1.sh; {report(check='sh tests/test_f1.sh')}"
+    repo.setup(items(1, check=None), f'if [ "$ONWARD_ROLE" = check ]; then {write_test}; else {WRITE}; fi')
+    repo.write(
+        ".git/hooks/pre-commit", "#!/bin/sh\ntr -d \\' < tests/test_f1.sh > t; mv t tests/test_f1.sh; git add -u"
+    )
+    repo.run()
+    assert repo.column("proof") == ["proved"] and repo.sh("git show HEAD:tests/test_f1.sh") == "test -s f1.txt"
+
+
+def test_a_check_that_minds_onwards_files_stops_the_run_and_is_not_held_against_the_work(repo):
+    repo.setup(items(2))
+    for _ in range(2):
+        repo.run("--check", "! ls .onward/*s.md 2>/dev/null", expect=2)
+        assert "leave out .onward/" in repo.output
+    repo.run("--check", "true")
+    assert repo.calls() == ["f1", "f2"]

@@ -119,3 +119,13 @@ def test_hooks_in_an_ignored_folder_hold_in_a_worktree(repo):
     repo.sh("git config core.hooksPath .husky/_")
     repo.run("--worktree", "--once", expect=1)
     assert "the pre-commit hook failed" in repo.output
+
+
+def test_a_hook_that_lacks_its_program_in_a_worktree_stops_the_run_and_keeps_the_work(repo):
+    repo.setup(items(1), files={".gitignore": "node_modules", "node_modules/fmt": "#!/bin/sh\n"})
+    repo.write(".git/hooks/pre-commit", "#!/bin/sh\nnode_modules/fmt")
+    repo.run("--worktree", expect=2)
+    assert "will have no node_modules" in repo.output and "lacks a program" in repo.output
+    repo.write("onward.toml", 'copy = ["node_modules"]')
+    repo.run("--worktree")
+    assert repo.calls() == ["f1"]

@@ -191,3 +191,11 @@ def test_an_agents_notes_crowd_out_neither_decisions_nor_a_persons_words(repo):
         and "Fact" not in repo.prompt()
         and "THE END" in (repo.side / "all").read_text()
     )
+
+
+def test_a_pasted_placeholder_is_no_answer_and_a_second_id_is_no_hint(repo):
+    repo.setup(items(2), ASK)
+    repo.run(expect=3)
+    repo.onward("answer", "f1", "...", expect=2)
+    repo.onward("retry", "f1", "f2", expect=2)
+    assert repo.column("state")[0] == "waiting"

@@ -83,10 +83,11 @@ def _config(
             ),
             line("check", check, "make test", "the whole suite; it must pass before any work and after each item"),
             line("branch", branch, "onward/tonight", "made if need be; without it, the current branch"),
+            line("setup", None, "npm ci", "installs dependencies, which each worktree of --jobs needs"),
             *(
                 line("checks_from", None, name, "run this field of the plan as checks; read it first")
                 for name in fields
             ),
-            "\n[limits]\n# max_cost = 20  # dollars, over all runs of the plan\n# max_attempts = 5\n",
+            "# limits.max_cost = 20  # dollars, over all runs of the plan\n# limits.max_attempts = 5\n",
         ]
     )

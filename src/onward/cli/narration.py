@@ -101,10 +101,11 @@ def _returned(event: e.Returned, state: State) -> list[Line]:
         0, Line(f"  {event.item}: the agent {OUTCOMES[reply.outcome]} ({cost}){said and f': {said}'}", "quiet")
     )
     if reply.denied:
-        lines.append(Line(f"  it was denied: {one_line('; '.join(reply.denied), 200)}", "attention"))
+        denied = one_line(", ".join(f"`{command}`" for command in reply.denied), 200)
+        lines.append(Line(f"  it was denied {denied}; `allow` in onward.toml permits more", "attention"))
     if event.written:
         lines.append(Line(f"  its check: {one_line(event.written.command, 200)}", "quiet"))
-    if event.problem and event.role == "check":
+    if event.problem and event.role == "check" and not event.report.question:
         lines.append(Line(f"  {event.problem.line}", "bad"))
     return lines
 

@@ -32,7 +32,7 @@ def _require(view: View, request: type[events.Request], item: str, done: str) ->
 
 
 def _words(text: str) -> str:
-    if not text.strip():
+    if not text.strip().strip("."):  # as in the command that a hand-off prints
         raise Refusal("the text is empty. Put what you want to say in quotes.")
     return _redacted(text)
 
@@ -126,6 +126,8 @@ def retry(item: str, text: str, plan: str | None) -> None:
     """
     view = options.look(plan)
     _require(view, events.Retried, item, "retried")
+    if text in view.state.items:
+        raise Refusal(f"{text} is an item, and would be taken for a hint. Retry one item at a time.")
     _post(view, events.Retried(item, _redacted(text)), f"{item} will be tried again")
 
 

@@ -77,8 +77,9 @@ def table(state: State, found: dict[str, Any], *, everything: bool = False) -> N
     first = 0 if everything else max(0, min(at - MOST_ROWS // 2, len(items) - MOST_ROWS))
     shown = items if everything else items[first : first + MOST_ROWS]
     width = min(32, max((len(item["id"]) for item in shown), default=0))
+    live = not state.run.stopped and found.get("run", {}).get("state") != "dead"
     for item in shown:
-        name = item["proof"] or ("working" if item["id"] in state.active and not state.run.stopped else item["state"])
+        name = item["proof"] or ("working" if live and item["id"] in state.active else item["state"])
         tries = f"{item['attempts']} attempt{'s' * (item['attempts'] != 1)}" if item["attempts"] else ""
         extras = ", ".join(
             filter(None, [tries, item["reviewed"] and "reviewed", item["cost_usd"] and f"${item['cost_usd']:.2f}"])

@@ -28,7 +28,8 @@ def gate_step(state: State, item: str, cycle: Cycle, gate: Gate) -> Check | Swee
     if doubt and not progress.doubts:
         return guards.after_failure(state, item, doubt, doubt=True)
 
-    if gate.staged.weakened and not (doubt or progress.approved or cycle.restored):
+    # Hooks run only once this has been passed, so a change that shows after them is a formatter's.
+    if gate.staged.weakened and not (doubt or progress.approved or cycle.restored or "hook" in cycle.rewritten_by):
         return Stage(item, gate.staged.weakened)
 
     seconds = None if progress.reopenings or progress.approved else cycle.seconds * SWEEP_SHARE

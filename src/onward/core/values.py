@@ -99,7 +99,7 @@ class Reading(Value, frozen=True):
     """What a check's output says about its tests."""
 
     ran: int | None = None  # tests that passed or failed; None if no test runner is known to be at work
-    skipped: int = 0  # skipped, ignored, todo and expected failures
+    skipped: int = 0  # skipped, ignored and expected failures
     no_tests: bool = False  # there was no test to run, or no such test file or script
     broken: str | None = None  # why the check could not run its test at all
     failures: tuple[str, ...] = ()  # a stable name for each distinct failure

@@ -11,11 +11,12 @@ from onward.core.values import Failure, Result, Work
 from onward.errors import digest, redact
 from onward.proof import Trees, gutted, is_test_code, matches, read_run, restorations
 from onward.refusal import Refusal
+from onward.runner import words
 from onward.runner.processes import Cancelled, Exit
 from onward.runner.session import Job
 from onward.store import history
 from onward.store.git import listing
-from onward.store.project import short_hash
+from onward.store.project import OWN, short_hash
 from onward.store.shelf import way_back
 from onward.store.status import scan
 from onward.store.trees import overlay, with_files
@@ -176,7 +177,9 @@ def stage(job: Job, step: steps.Stage) -> events.Event:
     if step.restore:
         ref = job.space.shelf.save(step.item, work.tree, work.base, "before its tests were put back")
         work = work.but(tree=overlay(job.space.git, work.tree, job.start_of(step.item).tree, step.restore))
-        job.space.say(f"Put back, as the work passes without weakening them: {listing(step.restore)}. {way_back(ref)}")
+        job.space.say(
+            f"Put back, as the work weakened them and has no need to: {listing(step.restore)}. {way_back(ref)}"
+        )
     start, changed, put_back = _protected(job, step.item, work)
     frozen = written.files if (written := job.state.written(step.item)) else ()
     trees = job.space.compare(start, work.tree)
@@ -210,7 +213,20 @@ def check(job: Job, step: steps.Check) -> events.Event:
         return events.Outdated(step.item)
     result = run_check(job, job.state.gate_checks(step.item)[step.which], step.item, NAMES[step.which])
     rewrote = job.space.settle(keep_edits=step.on == "work", for_project=step.which == "project")
-    return events.Checked(step.item, result, Work(job.space.tip, job.space.tree) if rewrote else None)
+    checked = events.Checked(step.item, result, Work(job.space.tip, job.space.tree) if rewrote else None)
+    if step.which == "project" and result.failure and f"{OWN}/" in result.failure.text:
+        _require_own_files_pass(job, result.command)
+    return checked
+
+
+def _require_own_files_pass(job: Job, command: str) -> None:
+    """They join a commit after its checks, so a formatter that minds them would fail the next item for it."""
+    if (known := job.state.run.baseline) and known.green:
+        load_for(job, None, "base")
+        failure = run_check(job, command, None, NAMES["project"]).failure
+        job.space.settle(for_project=True)
+        if failure:
+            raise Refusal(f"the project check fails without the work too:\n{failure.text}\n{words.OWN_FILES}")
 
 
 def recheck(job: Job, item: str) -> tuple[float, Failure | None]:

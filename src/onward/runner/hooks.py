@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from onward.core.values import Failure
-from onward.runner import checks
+from onward.refusal import Refusal
+from onward.runner import checks, words
 from onward.runner.session import Job
 from onward.runner.workspace import Workspace
 from onward.store.git import Git
 
 GATES = ("pre-commit", "prepare-commit-msg", "commit-msg")
+NOT_FOUND = 127  # a shell's exit code
 
 
 @functools.lru_cache(maxsize=512)
@@ -34,7 +36,15 @@ def run(job: Job, name: str, *args: str) -> Failure | None:
     job.activity.action = f"git hook {name}"
     env = {**job.session.site.env, "GIT_INDEX_FILE": str(space.index), "GIT_EDITOR": ":"}
     ended, log = checks.execute(job, ["git", "hook", "run", name, "--", *args], env, space.root)
-    return checks.failure_of(job, f"the {name} hook", name, ended, log)
+    failure, settings = checks.failure_of(job, f"the {name} hook", name, ended, log), job.session.settings
+    if (
+        failure
+        and name in GATES
+        and ended.code == NOT_FOUND
+        and not (settings.in_place or settings.setup or settings.copy)
+    ):
+        raise Refusal(f"the {name} hook lacks a program:\n{failure.text}\n{words.BARE_WORKTREE}")
+    return failure
 
 
 @contextmanager

@@ -69,7 +69,8 @@ def invoke(
     def poll() -> str | None:
         nonlocal heard
         if tail.follow():
-            heard, activity.heard, activity.action = time.monotonic(), time.time(), one_line(reader.action, 200)
+            heard, activity.heard = time.monotonic(), time.time()
+            activity.action = one_line(reader.action.replace(f"{request.workspace}/", ""), 200)
         silence = time.monotonic() - heard
         if reader.closed and silence > LINGER:
             return "it lingered"

@@ -72,17 +72,10 @@ def plan(
         goal_file = project.top / project.own("goal.md")
         old_goal = text_of(goal_file.read_bytes()).strip() if goal_file.is_file() else ""
         goal = redact(goal, site.secrets)
-        whole_goal = old_goal if goal in old_goal else f"{old_goal}\n\n{goal}".strip()
-
-        def write_goal() -> list[str]:
-            if whole_goal != old_goal or project.tip(branch) is None:
-                goal_file.parent.mkdir(exist_ok=True)
-                goal_file.write_text(whole_goal + "\n", "utf-8", "replace")
-                return [project.own("goal.md")]
-            return []
-
         if project.tip(branch) is None:  # a workspace needs a commit to return to
-            checkout.commit_paths(project, None, write_goal(), "Add the goal")
+            goal_file.parent.mkdir(exist_ok=True)
+            goal_file.touch()
+            checkout.commit_paths(project, None, [project.own("goal.md")], "Start the project")
         spaces = Spaces(site, settings, branch, path)
         try:
             data = _draft(site, settings, spaces.adopt(), existing, goal=goal or old_goal, source=text)
@@ -90,9 +83,11 @@ def plan(
             spaces.release()
         (project.top / path).parent.mkdir(parents=True, exist_ok=True)
         (project.top / path).write_bytes(data)
-        checkout.commit_paths(
-            project, project.tip(branch), [path, *write_goal()], "Add to the plan" if add else "Add the plan"
-        )
+        paths = [path]
+        if goal not in old_goal:  # only now, so that a goal that is given up leaves no trace
+            goal_file.write_text(f"{old_goal}\n\n{goal}".strip() + "\n", "utf-8", "replace")
+            paths.append(project.own("goal.md"))
+        checkout.commit_paths(project, project.tip(branch), paths, "Add to the plan" if add else "Add the plan")
         return path, read_plan(data, path)
 
 
@@ -118,6 +113,7 @@ def _draft(site: Site, settings: Settings, space: Workspace, existing: Plan | No
         if ref := give_back(space, LEFTOVERS, "a planner's changes"):
             site.say(f"The planner changed files, which does not count. {way_back(ref)}")
         if ended.cancelled:
+            site.say("Interrupted, so no plan was written")
             raise Cancelled
         if cost := words.spent(reply.usage):
             site.say(f"That took {cost}")

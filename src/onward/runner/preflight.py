@@ -7,7 +7,7 @@ from onward.core.steps import Call
 from onward.plans import Plan
 from onward.proof import detect_check
 from onward.refusal import Refusal
-from onward.runner import calls, prompt, reading
+from onward.runner import calls, prompt, reading, words
 from onward.runner.config import Rung, Settings
 from onward.runner.spaces import editable_installs
 from onward.store.project import CONFIG, Project
@@ -59,6 +59,12 @@ def require_runnable(view: reading.View, functions: Collection[str] = ()) -> lis
         notes.append(f"No project check is set. This looks like one: --check '{found}'")
     if settings.jobs > 1 and len(pending) > 1 and not any(item.depends_on or item.after for item in plan.items):
         notes.append(f"The plan declares no dependencies, so its order is ignored: {settings.jobs} items start at once")
+    ranks = [rank for item in pending if (rank := state.items[item].priority) is not None]
+    if settings.order == "file" and ranks != sorted(ranks):
+        notes.append(f'Items go in the order of the file. To go by their priority, set order = "priority" in {CONFIG}')
+    lacking = [name for name in ("node_modules", ".venv") if (project.folder / name).is_dir()]
+    if lacking and not (settings.in_place or settings.setup or settings.copy):
+        notes.append(f"Warning: checks and hooks will have no {' or '.join(lacking)}. {words.BARE_WORKTREE}")
     if not settings.in_place and (names := editable_installs(project)):
         notes.append(
             f"Warning: {', '.join(names)} is an editable install of this checkout, so checks in a worktree may "

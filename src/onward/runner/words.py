@@ -11,6 +11,8 @@ from onward.core.values import Usage
 from onward.store.memory import one_line
 
 MOST_NEEDS = 10
+OWN_FILES = "It reads Onward's own files. Have it leave out .onward/ (as in .prettierignore), and commit that."
+BARE_WORKTREE = "A worktree has only what git has. Give it the rest with `setup` or `copy` in onward.toml."
 _HEADS = {"done": "Done", "verified": "Verified", "once": "One cycle is over", "broken": "Some checks are red"}
 
 
@@ -107,6 +109,8 @@ def _next_command(state: State, stop: steps.Stop, command: str) -> str | None:
     match stop.reason:
         case "done" | "verified" | "once" if stop.reason != "once" or not state.having("pending"):
             return None
+        case "red-baseline" if (red := state.run.baseline) and red.failure and ".onward/" in red.failure.text:
+            return f"{OWN_FILES} Then: {command}"
         case "red-baseline":
             fresh = " It ran in a fresh worktree: if it passes here, give that what it lacks with `setup` or `copy`."
             return "Mend it, or pass --allow-red to allow just these failures." + fresh * state.run.policy.worktrees
