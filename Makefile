@@ -1,6 +1,8 @@
 # Each target makes what it needs in .venv. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# Two for each core, as many tests wait for processes.
+WORKERS ?= $(shell $(PYTHON) -c "import os; print(min(16, 2 * os.cpu_count()))")
 
 .PHONY: demo test lint docs bench soak
 
@@ -8,7 +10,7 @@ demo: .venv/.onward
 	$(BIN)/onward demo
 
 test: .venv/.tools
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/.tools
 	$(BIN)/ruff check

@@ -173,6 +173,18 @@ def test_a_program_that_is_yet_to_be_written_is_red(command, output):
     assert (reading.broken, reading.no_tests) == (None, False)
 
 
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("sh nope.sh", "sh: 0: cannot open nope.sh: No such file"),
+        ("test -s (a", 'sh: 1: Syntax error: "(" unexpected'),
+        ("test -s (a", "sh: -c: line 1: syntax error near unexpected token `('"),
+    ],
+)
+def test_a_command_that_can_give_no_verdict_of_its_own_is_broken(command, output):
+    assert read(command, 2, output).broken
+
+
 def test_failures_of_a_plain_script_are_its_error_lines_without_the_totals():
     first = read("sh test.sh", 1, "ok add\nFAIL sub after 0.31s\n1 passed, 1 failed")
     second = read("sh test.sh", 1, "ok add\nok mul\nFAIL sub after 0.52s\n2 passed, 1 failed")

@@ -11,7 +11,7 @@ from onward.core.values import Reading
 from onward.errors import stable
 from onward.proof.paths import is_test, named_as_check
 from onward.proof.runners import MOST_FAILURES, RULES, Rule, Tally
-from onward.proof.shell import Call, calls
+from onward.proof.shell import SHELLS, Call, calls
 
 _LONGEST_LINE = 1000
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -24,6 +24,7 @@ _NO_SUMMARY = re.compile(  # flags with which a runner prints no counts
 _NAME_FILTER = re.compile(r"\s(-t|--testNamePattern|--test-name-pattern)[ =]")
 _TOOLS = re.compile(r"pytest|jest|vitest|mocha|python[\d.]*|node|np[mx]|pnpm|yarn|go|cargo|make|bats|tox|uv|tsx|ruff")
 _ECHO = re.compile(r"([>$] )?(\w++=\S*+ )*([\w.]*+/)*(python|pytest|node|npx|jest|vitest|mocha|go|cargo|uv)")
+_BAD_SHELL = re.compile(r"sh: (\d+|-c: line \d+): [Ss]yntax error")
 _ECHOING = {"npm", "pnpm", "yarn", "make", "just"}  # they print each command before they run it
 
 
@@ -36,6 +37,8 @@ def read_run(command: str, exit_code: int, lines: Iterable[str], folder: Path = 
         tally.skipped = 0
     ran = _ran(tally, runners, exit_code, folder)
     missing, broken = _obstacle(tally, command, ran)
+    if exit_code == 2 and _BAD_SHELL.match(errors[0]):
+        broken = "the shell cannot parse it"
     if exit_code == 0:
         # A failure under a green exit is not a test that ran. If the command cannot have masked it, the code forced
         # the exit status, and the whole run is void.
@@ -62,7 +65,7 @@ def _rules() -> tuple[Callable[[str], object], list[tuple[re.Pattern[str], Rule]
 
 def _scan(lines: Iterable[str], red: bool, echoes: bool) -> tuple[Tally, list[str], list[Call]]:
     """The tally; the lines that look like errors, or else the last line; the runners that npm or make echoed."""
-    tally, (sieve, rules) = Tally(), _rules()
+    tally = Tally()
     errors: dict[str, None] = {}
     echoed: list[Call] = []
     last = title = ""
@@ -74,7 +77,7 @@ def _scan(lines: Iterable[str], red: bool, echoes: bool) -> tuple[Tally, list[st
         line = (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
         if not line:
             continue
-        last = line
+        last, (sieve, rules) = line, _rules()
         if title or (tally.recap and re.match(r"\d+\) ", line)):  # mocha spreads a name over lines, up to a colon
             title = f"{title} {line}"
             if line.endswith(":") or len(title) > _LONGEST_LINE:
@@ -146,6 +149,8 @@ def _obstacle(tally: Tally, command: str, ran: int | None) -> tuple[str | None, 
         given = next((word for word in words if word and f"/{name}".endswith("/" + word.removeprefix("./"))), None)
         if given and (is_test(given) or named_as_check(given)):
             return f"no such file: {given}", None
+        if given and words[0] in SHELLS and words[1:] == [given]:  # whoever writes the script gives the verdict
+            return None, f"no such file: {given}"
         own = f"-m {name}" in command or {".", "source"} & set(words)  # a module or function of the project
         if not own and any(call.words[0] == short == name for call in called):
             return None, f"no such command: {name}"

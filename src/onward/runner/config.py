@@ -17,7 +17,7 @@ from onward.refusal import Refusal
 from onward.store.memory import text_of
 from onward.store.project import CONFIG
 
-Text = Annotated[str, msgspec.Meta(min_length=1)]
+Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 DURATIONS = ("max_time", "attempt_timeout", "check_timeout", "idle_timeout", "max_wait")
 
 
@@ -191,6 +191,8 @@ def _convert(values: dict[str, Any], where: str) -> Settings:
     except msgspec.ValidationError as error:
         fault, _, key = str(error).partition(" - at `$.")
         key = re.split(r"\W", key)[0]
+        if "matching regex" in fault:
+            raise Refusal(f"{where}`{key}` is empty. Give it a value, or remove it.") from None
         choices = getattr(Settings.__annotations__.get(key), "__args__", ())
         fix = f"Use one of: {', '.join(choices)}" if "enum" in fault else "Give it a value of that kind, or remove it"
         raise Refusal(f"{where}`{key}`: {fault}. {fix}.") from None

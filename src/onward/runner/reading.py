@@ -75,6 +75,8 @@ def plan_path(project: Project, settings: Settings) -> str:
     if len(found) > 1:
         names = ", ".join(os.path.relpath(path) for path in found)
         raise Refusal(f"there are several plans: {names}. Choose one with --plan, or with `plan` in {CONFIG}.")
+    if found[0].is_dir():
+        raise Refusal(f"{found[0]} is a folder. Name the plan's file in it.")
     if not (path := found[0].resolve()).is_relative_to(project.top):
         raise Refusal(f"{found[0]} is outside the repository, and the plan must be committed. Move it inside.")
     return path.relative_to(project.top).as_posix()
