@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from onward.plans import read_plan
-from tests.support.repo import items, report
+from tests.support.repo import HANG, items, report
 
 SAMPLES = Path(__file__).parents[1] / "fixtures/plans"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
@@ -83,3 +83,14 @@ def test_drafting_keeps_to_the_budget_and_commits_no_secret(repo):
     repo.agent(report(items=[{"description": f"Call it with {secret}"}]))
     repo.onward("plan", f"Use {secret}", "--agent", repo.scripted)
     assert secret not in repo.sh("git log -p")
+
+
+def test_a_goal_whose_planning_is_interrupted_leaves_no_trace(repo):
+    repo.agent(HANG)
+    planner = repo.spawn("plan", "Count wrods", "--agent", repo.scripted)
+    repo.pid()
+    planner.terminate()
+    assert planner.wait() == 143 and "no plan was written" in repo.background()
+    repo.agent(report(items=[{"description": "Count"}]))
+    repo.onward("plan", "Count words", "--agent", repo.scripted)
+    assert repo.read(".onward/goal.md") == "Count words\n"

@@ -24,7 +24,7 @@ from onward.runner.session import Job
 from onward.store import flight, history
 from onward.store.flight import Finished
 from onward.store.git import listing, scrubbed
-from onward.store.project import OWN, short_hash
+from onward.store.project import OWN, REPORT, short_hash
 from onward.store.shelf import LEFTOVERS, way_back
 from onward.store.trees import overlay
 
@@ -57,7 +57,7 @@ def request_for(
         **scrubbed(env),
         **history.AGENT_IDENTITY,
         "ONWARD_ROLE": role,
-        "ONWARD_REPORT": str(folder / RUN / "report.json"),
+        "ONWARD_REPORT": str(folder / REPORT),
     }
     allow = (*commands, *settings.allow)
     return Request(role, folder, scratch, env, rung.model, settings.permissions, allow, rung.agent_args or (), budget)
@@ -141,7 +141,7 @@ def _run_agent(job: Job, step: Call, rung: Rung, logs: Path) -> tuple[Reply, Exi
     )
     if not ended.cancelled and reply.outcome not in ("usage_limit", "passing_fault"):
         shutil.rmtree(request.scratch, ignore_errors=True)
-    return reply, ended, invoke.read_report(folder / RUN / "report.json")
+    return reply, ended, invoke.read_report(folder / REPORT)
 
 
 def _call_function(function: Callable[..., Any], given: AgentCall) -> tuple[Reply, Exit, dict[str, Any]]:

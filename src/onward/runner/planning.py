@@ -20,7 +20,7 @@ from onward.runner.spaces import Spaces, give_back
 from onward.runner.workspace import Workspace
 from onward.store.flight import Activity
 from onward.store.memory import text_of
-from onward.store.project import Project
+from onward.store.project import REPORT, Project
 from onward.store.shelf import LEFTOVERS, way_back
 
 DRAFTS = 3
@@ -99,7 +99,7 @@ def _draft(site: Site, settings: Settings, space: Workspace, existing: Plan | No
         logs.parent.mkdir(parents=True, exist_ok=True)
         text = prompt.render(site.project, reading.on_disk(space.root), "plan", existing=known, fault=fault, **values)
         invoke.log_file(logs, "prompt").write_text(redact(text, site.secrets), "utf-8", "replace")
-        report = calls.clear_run_folder(space.folder) / "report.json"
+        calls.clear_run_folder(space.folder)
         env = {**site.env, "ONWARD_ITEM": "", "ONWARD_ATTEMPT": str(number)}
         request = calls.request_for(settings, rung, "plan", space.folder, logs, env, budget=limits.max_cost)
         site.say(f"{rung.label} is drafting the plan" if number == 1 else f"The draft was refused, so again: {fault}")
@@ -107,7 +107,7 @@ def _draft(site: Site, settings: Settings, space: Workspace, existing: Plan | No
         reply, ended = invoke.invoke(
             site.processes, agent_for(rung.agent), request, logs, limits.attempt_timeout, limits.idle_timeout, activity
         )
-        raw = invoke.read_report(report)
+        raw = invoke.read_report(space.folder / REPORT)
         reply = invoke.with_report(reply, raw, site.secrets)
         space.capture(LEFTOVERS, began)
         if ref := give_back(space, LEFTOVERS, "a planner's changes"):

@@ -20,7 +20,7 @@ from onward.refusal import Refusal
 from onward.runner.reading import Files
 from onward.store import memory
 from onward.store.memory import one_line, text_of
-from onward.store.project import OWN, Project
+from onward.store.project import OWN, REPORT, Project
 
 BUDGET = 7600  # bytes, besides the goal and the item; leaves room for headings within 8 KB
 _environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -44,7 +44,7 @@ def render(project: Project, files: Files, role: str, **values: Any) -> str:
     own = files(path)
     source = text_of(own) if own else resources.files(__package__).joinpath(f"prompts/{role}.md").read_text("utf-8")
     try:
-        return _compile(source).render(report=f"{OWN}/run/report.json", **values).strip() + "\n"
+        return _compile(source).render(report=REPORT, **values).strip() + "\n"
     except (jinja2.TemplateError, TypeError, ValueError) as error:
         place = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise Refusal(f"{path}{place}: {error}. The template may use: report, {', '.join(sorted(values))}.") from None

@@ -23,7 +23,7 @@ from onward.store import flight, gitlocks, history
 from onward.store.flight import Lease
 from onward.store.git import Git, listing
 from onward.store.journal import Journal
-from onward.store.project import OWN, Project
+from onward.store.project import REPORT, Project
 from onward.store.shelf import LEFTOVERS, Shelf, way_back
 from onward.store.status import OPERATIONS, scan
 from onward.store.trees import overlay
@@ -187,7 +187,7 @@ def _recover(site: Site, home: Path, lease: Lease, died: float) -> None:
             flight.save(invoke.log_file(logs, "finished"), lease.finished.but(work=work))
             cut = Cut(lease.item, kept=True)
         else:
-            usage = invoke.usage_in_logs(lease.agent or "", logs, space.folder / OWN / "run/report.json")
+            usage = invoke.usage_in_logs(lease.agent or "", logs, space.folder / REPORT)
             cut = Cut(lease.item, usage, ref)
         journal.post(cut.but(call=lease.call, v=FORMAT, id=f"{lease.call}.cut", at=died))
         space.note(call=None, finished=None)

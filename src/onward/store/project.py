@@ -10,6 +10,7 @@ from onward.store.git import Git
 
 CONFIG = "onward.toml"
 OWN = ".onward"
+REPORT = f"{OWN}/run/report.json"  # where an agent may write
 
 
 def slug(text: str) -> str:
