@@ -17,7 +17,7 @@ from onward.runner.site import Site
 from onward.runner.spaces import Spaces
 from onward.runner.workspace import Workspace
 from onward.store.flight import Activity
-from onward.store.project import short_hash
+from onward.store.project import REPORT, short_hash
 from onward.store.shelf import way_back
 from onward.store.status import scan
 
@@ -115,7 +115,7 @@ class Workshop:
         reply, ended = invoke.invoke(site.processes, agent, request, logs, step.timeout, idle, activity)
         if not ended.cancelled and reply.outcome not in ("usage_limit", "passing_fault"):
             shutil.rmtree(scratch, ignore_errors=True)
-        raw = invoke.read_report(run / "report.json")
+        raw = invoke.read_report(space.folder / REPORT)
         report = msgspec.to_builtins(invoke.report_of(raw, site.secrets))
         report["check"] = invoke.command_of(raw)
         found = space.absorb()  # what was not the agent's to change is put back by the coordinator

@@ -78,6 +78,11 @@ class Settings(Value, frozen=True):
         return not self.worktree and self.jobs == 1 and not self.cluster
 
     @property
+    def bare_worktrees(self) -> bool:
+        """The work is done in worktrees, and nothing gives them what git lacks."""
+        return not (self.in_place or self.setup or self.copy)
+
+    @property
     def ladder(self) -> list[Rung]:
         """`model` and `agent_args` belong to the first agent, and to later entries that name the same one."""
         return [self._filled(rung) for rung in self.agent]

@@ -36,13 +36,8 @@ def run(job: Job, name: str, *args: str) -> Failure | None:
     job.activity.action = f"git hook {name}"
     env = {**job.session.site.env, "GIT_INDEX_FILE": str(space.index), "GIT_EDITOR": ":"}
     ended, log = checks.execute(job, ["git", "hook", "run", name, "--", *args], env, space.root)
-    failure, settings = checks.failure_of(job, f"the {name} hook", name, ended, log), job.session.settings
-    if (
-        failure
-        and name in GATES
-        and ended.code == NOT_FOUND
-        and not (settings.in_place or settings.setup or settings.copy)
-    ):
+    failure = checks.failure_of(job, f"the {name} hook", name, ended, log)
+    if failure and name in GATES and ended.code == NOT_FOUND and job.session.settings.bare_worktrees:
         raise Refusal(f"the {name} hook lacks a program:\n{failure.text}\n{words.BARE_WORKTREE}")
     return failure
 

@@ -63,7 +63,7 @@ def require_runnable(view: reading.View, functions: Collection[str] = ()) -> lis
     if settings.order == "file" and ranks != sorted(ranks):
         notes.append(f'Items go in the order of the file. To go by their priority, set order = "priority" in {CONFIG}')
     lacking = [name for name in ("node_modules", ".venv") if (project.folder / name).is_dir()]
-    if lacking and not (settings.in_place or settings.setup or settings.copy):
+    if lacking and settings.bare_worktrees:
         notes.append(f"Warning: checks and hooks will have no {' or '.join(lacking)}. {words.BARE_WORKTREE}")
     if not settings.in_place and (names := editable_installs(project)):
         notes.append(
